@@ -1,0 +1,102 @@
+"""What all commands share: options, and how they answer and fail. Imports stay light, so that --help is quick."""
+
+import argparse
+import json
+import math
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from types import FrameType
+from typing import Any, NamedTuple, NoReturn
+
+from hcan.errors import UserError
+
+
+class Answer(NamedTuple):
+    data: dict[str, Any]  # printed with --json
+    text: str
+
+
+def bounded(kind: Callable[[str], float], low: float, high: float = math.inf) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            if low <= (value := kind(text)) <= high:
+                return value
+        except ValueError:
+            pass
+        limits = f"from {low}" + (f" to {high}" if high < math.inf else "")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a {'whole ' if kind is int else ''}number {limits}")
+
+    return parse
+
+
+def user_path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+OPTIONS: dict[str, dict[str, Any]] = {
+    "--dataset": {
+        "nargs": "+",
+        "action": "extend",
+        "metavar": "DATA",
+        "help": "meld, emorynlp, demo (synthetic) or a Parquet file of features",
+    },
+    "--data-dir": {
+        "type": user_path,
+        "metavar": "DIR",
+        "help": "a folder with meld/ and emorynlp/ (default: $HCAN_DATA_DIR, or else download them)",
+    },
+    "--encoder": {"help": "base (the default), paper, quick, or a Hugging Face name or folder"},
+    "--config": {"help": "paper, best (the study's winner) or a file"},
+    "--set": {"action": "append", "default": [], "metavar": "KEY=VALUE", "help": "fix one config key; repeatable"},
+    "--metric": {"help": "the F1 that decides: weighted (the default), macro or micro-without:CLASS"},
+    "--seed": {"type": bounded(int, 0, 10**15), "metavar": "N", "help": "the root seed (default: 0)"},
+    "--device": {"choices": ["auto", "cpu", "cuda"], "default": "auto", "help": "default: a GPU if there is one"},
+    "--name": {"help": "the study in runs/DATA/NAME (default: named after the encoder)"},
+    "--out": {"type": user_path, "metavar": "DIR", "help": "the study's folder, in place of runs/DATA/NAME"},
+}
+CONFIG_OPTIONS = ("--dataset", "--data-dir", "--encoder", "--config", "--set", "--metric", "--name", "--out")
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, description: str | None, *shared: str) -> None:
+        super().__init__(f"python -m {command}", description=description, allow_abbrev=False)
+        for name in shared:
+            self.add_argument(name, **OPTIONS[name])
+        self.add_argument("--json", action="store_true", help="print one JSON object; progress goes to standard error")
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}. See {self.prog} --help.\n")
+
+
+def run(parser: Parser, command: Callable[[argparse.Namespace], Answer]) -> None:
+    arguments = parser.parse_args()
+    stopped_by = signal.SIGINT
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        nonlocal stopped_by
+        stopped_by = signal.Signals(number)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, interrupt)
+    try:
+        with redirect_stdout(sys.stderr):  # whatever a library prints must not spoil the answer
+            answer = command(arguments)
+    except (UserError, OSError) as error:
+        if os.environ.get("HCAN_DEBUG"):
+            raise
+        parser.exit(1, f"error: {error}\n")
+    except KeyboardInterrupt:
+        parser.exit(128 + stopped_by, "\nStopped. The same command picks up from what was saved.\n")
+    print(json.dumps(answer.data) if arguments.json else answer.text)
+
+
+def combine(answers: dict[str, Answer]) -> Answer:
+    """One data set's answer stands alone; several go under `datasets`, by name."""
+    if len(answers) == 1:
+        return next(iter(answers.values()))
+    data = {name: answer.data for name, answer in answers.items()}
+    return Answer({"datasets": data}, "\n\n".join(answer.text for answer in answers.values()))

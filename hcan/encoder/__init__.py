@@ -1,0 +1,1 @@
+"""From utterances to feature vectors, with a Hugging Face encoder."""

@@ -1,0 +1,69 @@
+"""Features are made once for each corpus and encoder recipe."""
+
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from hcan.config import Config, EncoderConfig
+from hcan.console import say
+from hcan.data.dataset import Dataset
+from hcan.data.features import Features, read_prepared, write_features
+from hcan.data.turns import Corpus
+from hcan.errors import UserError
+from hcan.files import atomic, cache_folder, digest, digest_files
+from hcan.metrics import Metric
+
+# Raise this when the same text and settings come to give other features, beyond rounding.
+RECIPE = 1
+
+
+def encoder_identity(encoder: EncoderConfig) -> dict[str, Any]:
+    """The settings, with a folder known by what it holds and not by where it is."""
+    folder = Path(encoder.model)
+    return encoder.model_dump() | ({"model": f"files {digest_files(folder, '*')}"} if folder.is_dir() else {})
+
+
+def cache_entry(corpus: Corpus, config: Config) -> Path:
+    assert config.encoder
+    changed = config.encoder.model_dump(exclude_defaults=True)
+    settings = {key: value for key, value in encoder_identity(config.encoder).items() if key in changed}
+    chosen_by = config.train.metric if config.encoder.epochs else None
+    return cache_folder() / "features" / digest([RECIPE, corpus.data_hash, settings, chosen_by])
+
+
+def prepare_features(dataset: Dataset, config: Config, device: str = "auto") -> Features:
+    content = dataset.content
+    metric = Metric(config.train.metric, content.turns.labels)
+    if isinstance(content, Features):
+        return content
+    assert config.encoder
+    entry = cache_entry(content, config)
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(entry.with_suffix(".lock"))
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        say("Another command is preparing these features. Waiting for it.")
+        lock.acquire()
+    try:
+        if not entry.exists():
+            _fill(entry, content, config.encoder, metric, device)
+    finally:
+        lock.release()
+    try:
+        return read_prepared(entry)
+    except UserError as error:
+        raise UserError(f"{error}\nThe cache is damaged. Delete {entry} to prepare these features again.") from None
+
+
+def _fill(entry: Path, corpus: Corpus, config: EncoderConfig, metric: Metric, device: str) -> None:
+    say(f"Preparing features with {config.model}, {'fine-tuned' if config.epochs else 'frozen'}. They will be cached.")
+    from hcan.encoder.extract import extract  # takes seconds, which a cache hit does not pay
+
+    checkpoint = entry.with_suffix(".checkpoint")
+    features, encoder = extract(corpus, config, metric, device, checkpoint)
+    with atomic(entry) as draft:
+        write_features(features, draft / "features.parquet")
+        encoder.save(draft / "encoder")
+    checkpoint.unlink(missing_ok=True)

@@ -1,0 +1,52 @@
+"""The code, libraries and hardware behind a result."""
+
+import os
+import platform
+import re
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import hcan
+from hcan.errors import UserError
+from hcan.files import digest_files
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise UserError("--device cuda: PyTorch sees no GPU here. Use --device cpu, or check CUDA_VISIBLE_DEVICES.")
+    if name == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    # Ask for kernels that repeat exactly, and for plain float32: cuDNN would otherwise use TF32 in the LSTM alone.
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True)
+    torch.backends.cudnn.allow_tf32 = False
+    return torch.device("cuda")
+
+
+def describe_environment(device: torch.device) -> dict[str, str]:
+    return {
+        "code": _code_version(),
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "numpy": np.__version__,
+        "device": device.type,
+        "hardware": torch.cuda.get_device_name(device) if device.type == "cuda" else _processor(),
+        "threads": str(torch.get_num_threads()),
+        "precision": "float32",
+    }
+
+
+@cache
+def _code_version() -> str:
+    """With a hash of the source, which holds for a wheel and for an edited checkout alike."""
+    return f"{hcan.__version__}+{digest_files(Path(hcan.__file__).parent, '*.py')[:8]}"
+
+
+@cache
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+    return named[1] if named else platform.machine()

@@ -1,0 +1,102 @@
+"""Reading and writing what the project stores."""
+
+import hashlib
+import io
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+from ruamel.yaml import YAML, YAMLError
+
+from hcan.errors import UserError
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("HCAN_CACHE_DIR") or user_cache_path("hcan")).expanduser()
+
+
+def digest(value: Any) -> str:
+    """A short, stable hash of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def digest_files(folder: Path, pattern: str) -> str:
+    hashes = {}
+    for path in folder.rglob(pattern):
+        if path.is_file():
+            with path.open("rb") as file:
+                hashes[path.relative_to(folder).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digest(hashes)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield where to build a file or folder. It takes the place of `path` only once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
+        draft = Path(scratch, "new")
+        yield draft
+        if draft.is_file():
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+        elif path.is_dir():
+            path.rename(Path(scratch, "old"))
+        draft.replace(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def share_folder(source: Path, target: Path) -> None:
+    """Copy a folder. Weights are hard links where possible: an encoder is 0.5 GB, and nobody edits it in place."""
+
+    def share(old: str, new: str) -> None:
+        if old.endswith(".safetensors"):
+            try:
+                return os.link(old, new)
+            except OSError:
+                pass
+        shutil.copyfile(old, new)
+        return None
+
+    shutil.copytree(source, target, copy_function=share)
+
+
+def require_vacant(folder: Path) -> None:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise UserError(f"{folder} is already in use. Name a new or empty folder.")
+
+
+def check_format(found: object, supported: int, source: object) -> None:
+    if str(found) != str(supported):
+        raise UserError(f"{source} has format {found}, and this release reads format {supported}. Upgrade to open it.")
+
+
+def parse_yaml(content: str | bytes, source: str) -> Any:
+    """YAML 1.2, so 1e-4 is a number, a repeated key is an error and JSON reads too."""
+    try:
+        return YAML(typ="safe", pure=True).load(content)
+    except YAMLError as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        raise UserError(f"{source}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {problem}") from None
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    content = parse_yaml(path.read_bytes(), str(path))
+    if not isinstance(content, dict):
+        raise UserError(f"{path}: expected lines of the form `key: value`.")
+    return content
+
+
+def to_yaml(content: Mapping[str, Any]) -> str:
+    yaml, text = YAML(), io.StringIO()
+    yaml.dump(content, text)
+    return text.getvalue()

@@ -1,0 +1,37 @@
+"""Where studies live."""
+
+from pathlib import Path
+
+from hcan.errors import UserError
+
+RUNS = Path("runs")
+STUDY_FILE = "study.json"
+BEST_FILE = "best.yaml"
+
+
+def study_folder(dataset: str, name: str) -> Path:
+    if Path(name).name != name or name in ("", ".."):
+        raise UserError(f"--name {name!r} must be a plain name. Use --out for a path.")
+    return RUNS / dataset / name
+
+
+def studies_in(folder: Path) -> list[Path]:
+    """The folder itself if it is a study, or else those one or two levels down."""
+    found = (sorted(folder.glob(f"{depth}{STUDY_FILE}")) for depth in ("", "*/", "*/*/"))
+    return [path.parent for path in next(filter(None, found), [])]
+
+
+def only_study(folder: Path) -> Path:
+    found = studies_in(folder)
+    if not found:
+        raise UserError(f"There is no study in {folder}. Run python -m tuning.search first, or give --out.")
+    if len(found) > 1:
+        listed = "".join(f"\n  {path}" for path in found)
+        raise UserError(f"There are several studies. Choose one with --name or --out:{listed}")
+    return found[0]
+
+
+def best_config_file(study: Path) -> Path:
+    if not (study / BEST_FILE).is_file():
+        raise UserError(f"The study in {study} has no winner yet. Finish it with python -m tuning.search.")
+    return study / BEST_FILE

@@ -1,0 +1,74 @@
+"""Emotional Attribution Encoding, eq. 3-7: what the earlier turns of a dialogue say about each turn."""
+
+import math
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from hcan.batch import Layout
+from hcan.config import ModelConfig
+
+
+class EAE(nn.Module):
+    def __init__(self, size: int, config: ModelConfig) -> None:
+        """`size` is that of g, 2d in the paper."""
+        super().__init__()
+        self.config, self.heads = config, config.ia_heads
+        self.w_qa, self.w_qe, self.w_k, self.w_v = (nn.Linear(size, 2 * size, bias=False) for _ in range(4))
+        self.lam = nn.Linear(2 * size, size, bias=False)
+        if config.gaussian != "none":
+            self.mu = nn.Parameter(torch.tensor(1.0))
+            self.log_sigma = nn.Parameter(torch.tensor(math.log(3 if config.gaussian == "scores" else 1)))
+
+    def forward(self, g: Tensor, layout: Layout, w_d: Tensor) -> Tensor:
+        """W_D λ(v̂), the logits of eq. 11, as [rows, classes]."""
+        # W_V, λ and W_D are linear with nothing between them, so the values of eq. 5 go straight to class logits.
+        w_d_lam = (w_d @ self.lam.weight).unflatten(1, (self.heads, -1)).transpose(0, 1)  # [heads, classes, head size]
+        w_values = w_d_lam @ self.w_v.weight.unflatten(0, (self.heads, -1))  # [heads, classes, 2d]
+        values = self._by_head(layout.to_grid(g @ w_values.flatten(0, 1).T))  # eq. 5: [lanes, heads, j, classes]
+
+        position = torch.arange(layout.grid[0], device=g.device, dtype=g.dtype)
+        distance = position[:, None] - position  # [i, j]
+        earlier = layout.same_dialogue & (distance > 0)  # [lanes, i, j]
+        v = (self._attention(g, layout, distance, earlier) @ values).sum(1)  # eq. 6: [lanes, i, classes]
+        if self.config.gaussian == "history":
+            density = (self._gaussian_exponent(distance) - self.log_sigma).exp() / math.sqrt(2 * math.pi)
+            v = (density * earlier) @ v  # eq. 7
+        return layout.from_grid(v.transpose(0, 1))
+
+    def _attention(self, g: Tensor, layout: Layout, distance: Tensor, earlier: Tensor) -> Tensor:
+        """The weights of eq. 6, [lanes, heads, i, j]. A turn with no history has none."""
+
+        def project(w: nn.Linear, wanted: NDArray[np.bool_]) -> Tensor:
+            rows = layout.select(wanted)
+            return self._by_head(layout.to_grid(w(g.index_select(0, rows.index)), rows.cells))
+
+        # Only queries and keys that reach the output are computed. A softmax over one turn needs no query, and eq. 7
+        # hands each row on to later turns, so it never reads the last.
+        unread = int(self.config.gaussian == "history")
+        asks = (layout.turn > 1) & (layout.turns_left >= unread)
+        q_a = project(self.w_qa, asks & (layout.own_turns_before > 0))  # eq. 3
+        q_e = project(self.w_qe, asks & (layout.own_turns_before < layout.turn))
+        k = project(self.w_k, layout.turns_left > unread)  # eq. 4
+
+        same = layout.same_speaker
+        scale = k.shape[-1] ** -0.5
+        intra = same[:, None].to(g.dtype) * scale
+        scores = torch.addcmul((q_a @ k.mT) * intra, q_e @ k.mT, scale - intra)
+        visible = earlier
+        if not self.config.intra:
+            visible = visible & ~same
+        if not self.config.inter:
+            visible = visible & same
+        bias = self._gaussian_exponent(distance) if self.config.gaussian == "scores" else g.new_zeros(())
+        bias = torch.where(visible, bias, torch.finfo(g.dtype).min / 2)
+        return (scores + bias[:, None]).softmax(-1) * visible[:, None].to(g.dtype)
+
+    def _gaussian_exponent(self, distance: Tensor) -> Tensor:
+        return -0.5 * ((distance - self.mu) / self.log_sigma.exp()).square()
+
+    def _by_head(self, grid: Tensor) -> Tensor:
+        """[length, lanes, size] to [lanes, heads, length, size / heads], without a copy."""
+        return grid.unflatten(2, (self.heads, -1)).permute(1, 2, 0, 3)

@@ -1,0 +1,1 @@
+"""Search, confirm, retrain and export, on Ray Tune, Optuna and MLflow."""
