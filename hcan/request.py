@@ -33,7 +33,9 @@ class Request:
                 raise UserError(f"--set {setting}: expected KEY=VALUE, as in model.width=128.")
             overrides[key] = parse_yaml(value, f"--set {key}")
         if self.arguments.metric:
-            overrides["train.metric"] = build_config([("--metric", {"train.metric": self.arguments.metric})]).train.metric
+            overrides["train.metric"] = build_config(
+                [("--metric", {"train.metric": self.arguments.metric})]
+            ).train.metric
         return overrides
 
     @cached_property

@@ -23,9 +23,7 @@ class Benchmark:
 
 
 BENCHMARKS = {
-    "meld": Benchmark(
-        ("anger", "disgust", "fear", "joy", "neutral", "sadness", "surprise"), (9989, 1109, 2610), 66.24
-    ),
+    "meld": Benchmark(("anger", "disgust", "fear", "joy", "neutral", "sadness", "surprise"), (9989, 1109, 2610), 66.24),
     "emorynlp": Benchmark(
         ("joyful", "mad", "neutral", "peaceful", "powerful", "sad", "scared"), (7551, 954, 984), 39.67
     ),

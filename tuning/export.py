@@ -1,0 +1,47 @@
+"""Print a study's best config as YAML, or as JSON with --json. It can also go to a file, and the model to a folder."""
+
+import json
+from argparse import Namespace
+
+from hcan.cli import Answer, Parser, combine, run, user_path
+from hcan.errors import UserError
+
+
+def export(arguments: Namespace) -> Answer:
+    from hcan.console import say
+    from hcan.files import require_vacant, write_text
+    from hcan.request import read_requests
+    from tuning.artifacts import config_text, export_model, final_runs
+    from tuning.study import Study
+
+    requests = read_requests(arguments)
+    if len(requests) > 1 and (arguments.to or arguments.model or not arguments.json):
+        raise UserError("Export one data set at a time, or print several with --json.")
+    answers = {}
+    for request in requests:
+        study = Study(request.existing_study())
+        if not study.state.selections:
+            raise UserError(f"The study in {study.folder} has no winner yet. Finish it with python -m tuning.search.")
+        config = study.state.selections[-1].config
+        answer = answers[request.dataset.name] = Answer(config.document(), config_text(study, config).rstrip())
+        if arguments.model:
+            require_vacant(arguments.model)
+            if not final_runs(study, config):
+                raise UserError("The winner has no model yet. Run the search command again to finish it.")
+        if arguments.to:
+            text = (json.dumps(answer.data, indent=2) if arguments.to.suffix.lower() == ".json" else answer.text) + "\n"
+            if arguments.to.exists() and arguments.to.read_bytes() != text.encode():
+                raise UserError(f"{arguments.to} already holds something else. Remove it, or name another file.")
+            write_text(arguments.to, text)
+            say(f"Config: {arguments.to}")
+        if arguments.model:
+            export_model(study, config, arguments.model)
+            say(f"Model: {arguments.model}")
+    return combine(answers)
+
+
+if __name__ == "__main__":
+    parser = Parser("tuning.export", __doc__, "--dataset", "--data-dir", "--encoder", "--name", "--out")
+    parser.add_argument("--to", type=user_path, metavar="FILE", help="write the config to this .yaml or .json file")
+    parser.add_argument("--model", type=user_path, metavar="DIR", help="write the model to this new folder")
+    run(parser, export)

@@ -1,0 +1,75 @@
+"""Proposing configs with Optuna.
+
+A proposal depends only on the plan, the trial's number and the trials so far. So nothing of Optuna's needs storing,
+and a resumed search goes on as the uninterrupted one would have.
+"""
+
+import heapq
+import warnings
+from collections.abc import Callable, Collection, Iterator
+from itertools import chain, islice
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
+from optuna.trial import FrozenTrial, create_trial
+
+from hcan.config import Config
+from hcan.files import digest
+from hcan.unit import Result
+from tuning.record import SearchPlan
+from tuning.space import Choice, Range
+
+RANDOM_TRIALS = 8  # before a sampler has enough to learn from
+REMEMBERED = 64  # of the best trials, and of the latest; this keeps the time per proposal constant
+SAMPLERS: dict[str, Callable[[int], BaseSampler]] = {
+    "tpe": lambda seed: TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS, multivariate=True),
+    "gp": lambda seed: GPSampler(seed=seed, n_startup_trials=RANDOM_TRIALS),
+    "random": lambda seed: RandomSampler(seed),
+}
+
+
+def _distribution(dimension: Choice | Range) -> BaseDistribution:
+    if isinstance(dimension, Choice):
+        return CategoricalDistribution(dimension.choice)
+    if isinstance(dimension.low, int):
+        return IntDistribution(dimension.low, int(dimension.high), log=dimension.log)
+    return FloatDistribution(dimension.low, dimension.high, log=dimension.log)
+
+
+class Proposer:
+    def __init__(self, plan: SearchPlan) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self.plan = plan
+        self.distributions = {key: _distribution(dimension) for key, dimension in plan.space.dimensions.items()}
+        self.history: list[FrozenTrial] = []
+
+    def observe(self, result: Result) -> None:
+        """A pruned trial counts with its best score so far, and a failed one with 0, so that its kind is avoided."""
+        values = result.unit.config.flat()
+        params = {key: values[key] for key in self.distributions}
+        score = 0 if result.status == "failed" else result.dev_f1
+        self.history.append(create_trial(params=params, distributions=self.distributions, value=score))
+
+    def proposals(self, number: int, taken: Collection[str]) -> Iterator[Config]:
+        """Configs for trial `number`, the sampler's favourites first, whose keys are not `taken`."""
+        seed = int(digest([self.plan.seed, number])[:8], 16)
+        first = [self.plan.space.first_trial()] if number == 0 and not self.plan.cold else []
+        points = chain(
+            first,
+            islice(self._ask(SAMPLERS[self.plan.sampler](seed)), 8),
+            # A sampler can keep coming back to the same points of a small space.
+            islice(self._ask(RandomSampler(seed)), 32),
+            self.plan.space.grid(),
+        )
+        return (config for config in map(self.plan.space.config, points) if config.key not in taken)
+
+    def _ask(self, sampler: BaseSampler) -> Iterator[dict[str, Any]]:
+        best = heapq.nlargest(REMEMBERED, self.history[:-REMEMBERED], key=lambda trial: trial.value or 0)
+        study = optuna.create_study(direction="maximize", sampler=sampler)
+        study.add_trials(best + self.history[-REMEMBERED:])
+        while True:
+            with warnings.catch_warnings(action="ignore"):
+                params = study.ask(self.distributions).params
+            yield params

@@ -1,0 +1,172 @@
+"""Search and confirm: from a space to a winner, on validation scores alone."""
+
+import heapq
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from itertools import count
+from statistics import mean
+
+from hcan.console import ProgressBar, progress_bar, say
+from hcan.errors import UserError
+from hcan.unit import Outputs, Result
+from tuning.pruning import Halving
+from tuning.record import Budget, Candidate, Record, SearchPlan, Selection
+from tuning.session import Session, describe, seeds_for
+from tuning.work import Job
+
+CANDIDATES = 3
+CONFIRM_SEEDS = 3
+CONFIRM_TIME_SHARE = 0.4  # of --time, at most
+STAGE_START_SECONDS = 6  # for fresh workers
+CLOSING_SECONDS = 1  # to stop them
+
+
+def choose_winner(session: Session, plan: SearchPlan, budget: Budget, spent_seconds: float) -> Selection:
+    """Spend what is left of `budget`. `spent_seconds` is what this command has already used of it."""
+    study = session.study
+    study.adopt_plan(plan)
+    last = study.state.selections[-1] if study.state.selections else None
+    if last and last.trials == len(study.trials) and (budget.within(last.budget) or _is_spent(budget, last)):
+        return last
+    study.update(budget=budget)
+
+    before = [record.clock_seconds or 0 for record in study.records] + [last.clock_seconds if last else 0]
+    origin = time.monotonic() - max(before) - spent_seconds
+
+    def clock() -> float:
+        return time.monotonic() - origin
+
+    with session.stage("search", "search"):
+        with progress_bar("search", budget.trials, "trial", len(study.trials)) as bar:
+            search = Search(session, plan, budget, clock, bar)
+            if search.may_start():
+                session.run(search, with_test=False)
+        if not search.leaders:
+            raise UserError(f"Every trial failed. {_commonest_failure(study.trials)}")
+    with session.stage("confirm", "confirm"):
+        candidates = _confirm(session, search.leaders, plan.seed, clock, _deadline(budget))
+        winner = next(record for record in search.leaders if record.trial == candidates[0].trial)
+        selection = Selection(
+            budget=budget,
+            trials=len(study.trials),
+            clock_seconds=clock(),
+            candidates=candidates,
+            config=winner.result.unit.config,
+        )
+        study.update(selections=[*study.state.selections, selection])
+    return selection
+
+
+def _is_spent(budget: Budget, selection: Selection) -> bool:
+    return selection.trials >= (budget.trials or math.inf) or selection.clock_seconds >= (budget.seconds or math.inf)
+
+
+def _deadline(budget: Budget) -> float:
+    return (budget.seconds or math.inf) - CLOSING_SECONDS
+
+
+def _commonest_failure(records: Iterable[Record]) -> str:
+    return str(Counter(record.result.reason for record in records).most_common(1)[0][0])
+
+
+def best_trials(trials: Iterable[Record], how_many: int) -> list[Record]:
+    """A failed trial is never among them, whatever it scored before it failed."""
+    sound = (record for record in trials if record.result.status != "failed")
+    return heapq.nsmallest(how_many, sound, key=lambda record: (-record.result.dev_f1, record.trial))
+
+
+class Search:
+    """The `Work` of the search stage."""
+
+    def __init__(
+        self, session: Session, plan: SearchPlan, budget: Budget, clock: Callable[[], float], bar: ProgressBar
+    ) -> None:
+        from tuning.sampling import Proposer  # a finished study does not wait for Optuna
+
+        self.session, self.plan, self.budget, self.clock, self.bar = session, plan, budget, clock, bar
+        self.proposer, self.halving = Proposer(plan), Halving(plan.space.largest("train.epochs"))
+        self.leaders: list[Record] = []
+        trials = session.study.trials
+        for record in trials:
+            self._learn(record)
+        # If all failed, the cause may since have been put right, so they use up neither budget nor configs.
+        self.taken = {record.result.unit.config.key for record in trials if self.leaders}
+        numbers = {record.trial for record in trials}
+        self.numbers = (number for number in count() if number not in numbers)  # an interrupt leaves gaps
+        self.started = len(self.taken)
+
+    def _learn(self, record: Record) -> None:
+        self.proposer.observe(record.result)
+        if record.result.status != "failed":
+            self.halving.observe(record.trial or 0, [epoch.dev_f1 for epoch in record.result.epochs])
+        self.leaders = best_trials([*self.leaders, record], CANDIDATES)
+
+    def _seconds_left(self) -> float:
+        """Until the confirm stage has to start."""
+        if self.budget.seconds is None:
+            return math.inf
+        needed = (
+            CONFIRM_SEEDS * sum(record.result.seconds for record in self.leaders) / self.session.cluster.share.slots
+        )
+        reserve = min(STAGE_START_SECONDS + needed, CONFIRM_TIME_SHARE * self.budget.seconds)
+        return _deadline(self.budget) - reserve - self.clock()
+
+    def may_start(self) -> bool:
+        return self.started < (self.budget.trials or math.inf) and (not self.started or self._seconds_left() > 0)
+
+    def next_job(self) -> Job | None:
+        if not self.may_start():
+            return None
+        number = next(self.numbers)
+        config = next(self.proposer.proposals(number, self.taken), None)
+        if config is None:
+            say(f"The space has no more than these {self.started} configs.")
+            return None
+        self.taken.add(config.key)
+        self.started += 1
+        return Job(self.session.unit(config, *seeds_for("search", self.plan.seed, 1)[:1]), f"trial {number}", number)
+
+    def reason_to_stop(self, job: Job, result: Result) -> str | None:
+        self.bar.update(0)
+        if self.halving.is_weak(job.trial or 0, [epoch.dev_f1 for epoch in result.epochs]):
+            return "weak"
+        return "out of time" if self._seconds_left() < result.epochs[-1].seconds else None
+
+    def end(self, job: Job, result: Result, outputs: Outputs | None) -> None:
+        record = self.session.record("search", job, result, outputs, self.clock())
+        self._learn(record)
+        best = f"best so far {self.leaders[0].result.dev_f1:.2f}, {self.leaders[0].name}" if self.leaders else ""
+        say(f"{describe(record):<62} {best}")
+        self.bar.set_postfix_str(best, refresh=False)
+        self.bar.update()
+
+
+def _confirm(
+    session: Session, leaders: list[Record], root_seed: int, clock: Callable[[], float], deadline: float
+) -> list[Candidate]:
+    """Rank the leaders by their mean on fresh seeds. Where time runs out, only the seeds that all have count."""
+    seeds = seeds_for("confirm", root_seed, CONFIRM_SEEDS)
+    jobs = [
+        Job(session.unit(record.result.unit.config, seed), f"{record.name}, seed {seed}", record.trial)
+        for seed in seeds
+        for record in leaders
+    ]
+    if clock() + STAGE_START_SECONDS < deadline:
+        records = session.run_jobs("confirm", jobs, clock, deadline)
+    else:
+        records = [session.study.finished(job.unit) for job in jobs]
+
+    failed = [record for record in records if record and record.result.status == "failed"]
+    sound = [record.trial or 0 for record in leaders if all(record.trial != other.trial for other in failed)]
+    if not sound:
+        raise UserError(f"Each of the best configs failed on a fresh seed. {_commonest_failure(failed)}")
+    scores = {
+        (record.trial, record.result.unit.seed): record.result.dev_f1
+        for record in records
+        if record and record.result.status == "finished"
+    }
+    shared = [seed for seed in seeds if all((trial, seed) in scores for trial in sound)]
+    candidates = [Candidate(trial=trial, dev_f1=[scores[trial, seed] for seed in shared]) for trial in sound]
+    return sorted(candidates, key=lambda candidate: -mean(candidate.dev_f1 or [0]))

@@ -1,0 +1,145 @@
+"""One command's hold on a study: it runs stages on Ray and records what comes back."""
+
+import math
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from importlib.metadata import version
+
+from hcan.config import Config
+from hcan.console import ProgressBar, progress_bar, say
+from hcan.request import Request
+from hcan.unit import Outputs, Result, Unit
+from tuning.cluster import Resources, Share, connect
+from tuning.record import Record
+from tuning.study import Study, locked, open_study
+from tuning.tracking import Tracker
+from tuning.work import Job, Work
+
+# Each root seed owns a block of seeds, so that no stage sees a seed of another stage or of another root.
+SEEDS_PER_ROOT = 1000
+FIRST_SEED = {"final": 0, "confirm": 900, "search": 999}
+
+
+def seeds_for(purpose: str, root: int, count: int) -> list[int]:
+    return [root * SEEDS_PER_ROOT + FIRST_SEED[purpose] + index for index in range(count)]
+
+
+class Cluster:
+    """Ray starts when a unit first needs it, so a finished study answers at once."""
+
+    def __init__(self, resources: Resources, exits: ExitStack) -> None:
+        self.resources, self._exits = resources, exits
+
+    @cached_property
+    def share(self) -> Share:
+        share = self._exits.enter_context(connect(self.resources))
+        say(f"Trials run {share}")
+        return share
+
+
+class Session:
+    def __init__(self, study: Study, cluster: Cluster, tracker: Tracker, encoding_seconds: float) -> None:
+        self.study, self.cluster, self.tracker = study, cluster, tracker
+        self.encoding_seconds = encoding_seconds  # which --time does not count
+        self.libraries = {name: version(name) for name in ("ray", "optuna", "mlflow")}
+
+    def unit(self, config: Config, seed: int, final: bool = False) -> Unit:
+        return Unit(config=config, data_hash=self.study.header.data_hash, seed=seed, final=final)
+
+    def run(self, work: Work, with_test: bool) -> None:
+        share, splits = self.cluster.share, self.study.features.splits
+        from tuning.scheduling import run_on_ray  # after `connect`, which has to import Ray first
+
+        run_on_ray(work, splits if with_test else splits.without_test(), share)
+
+    def record(self, stage: str, job: Job, result: Result, outputs: Outputs | None, clock: float | None) -> Record:
+        record = Record(
+            id=uuid.uuid4().hex[:16],
+            stage=stage,
+            name=job.name,
+            trial=job.trial,
+            clock_seconds=clock,
+            libraries=self.libraries,
+            result=result,
+        )
+        self.study.add(record, outputs)
+        self.tracker.notify()
+        return record
+
+    def run_jobs(
+        self,
+        stage: str,
+        jobs: Sequence[Job],
+        clock: Callable[[], float] | None = None,
+        deadline: float = math.inf,
+    ) -> list[Record | None]:
+        """Train the jobs that are not finished yet. Returns each job's record, or None where time ran out."""
+        waiting = [job for job in jobs if not self.study.finished(job.unit)]
+        ended: dict[str, Record] = {}
+        if waiting:
+            with progress_bar(self.study.state.stages[stage].kind, len(waiting), "run") as bar:
+                work = _Listed(self, stage, waiting, ended, bar, clock, deadline)
+                self.run(work, with_test=all(job.unit.final for job in waiting))
+        return [self.study.finished(job.unit) or ended.get(job.unit.key) for job in jobs]
+
+    @contextmanager
+    def stage(self, key: str, kind: str) -> Iterator[None]:
+        with self.study.stage(key, kind):
+            self.tracker.notify()
+            yield
+        self.tracker.notify()
+
+
+class _Listed:
+    """Work that is known beforehand."""
+
+    def __init__(
+        self,
+        session: Session,
+        stage: str,
+        jobs: Sequence[Job],
+        ended: dict[str, Record],
+        bar: ProgressBar,
+        clock: Callable[[], float] | None,
+        deadline: float,
+    ) -> None:
+        self.session, self.stage, self.jobs, self.ended = session, stage, iter(jobs), ended
+        self.bar, self.clock, self.deadline = bar, clock, deadline
+
+    def _has_time_for(self, seconds: float) -> bool:
+        return self.clock is None or self.clock() + seconds < self.deadline
+
+    def next_job(self) -> Job | None:
+        return next(self.jobs, None) if self._has_time_for(0) else None
+
+    def reason_to_stop(self, job: Job, result: Result) -> str | None:
+        self.bar.update(0)
+        return None if self._has_time_for(result.epochs[-1].seconds) else "out of time"
+
+    def end(self, job: Job, result: Result, outputs: Outputs | None) -> None:
+        record = self.session.record(self.stage, job, result, outputs, self.clock() if self.clock else None)
+        self.ended[job.unit.key] = record
+        say(describe(record))
+        self.bar.update()
+
+
+def describe(record: Record) -> str:
+    result = record.result
+    if result.status == "failed":
+        return f"{record.name}: failed. {result.reason}"
+    ending = f"stopped, {result.reason}" if result.reason else f"best at {result.best_epoch}"
+    return f"{record.name}: validation F1 {result.dev_f1:.2f} ({len(result.epochs)} epochs, {ending})"
+
+
+@contextmanager
+def open_session(request: Request, cluster: Cluster) -> Iterator[Session]:
+    folder = request.study()
+    with locked(folder):
+        start = time.monotonic()
+        study = open_study(folder, request.dataset, request.config, cluster.resources.device)
+        encoding_seconds = time.monotonic() - start if request.config.encoder else 0
+        with Tracker(study) as tracker:
+            yield Session(study, cluster, tracker, encoding_seconds)

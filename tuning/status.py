@@ -1,0 +1,69 @@
+"""List the studies here, with their progress and best score. It also works while they run."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from hcan.cli import Answer, Parser, run
+from hcan.errors import UserError
+
+
+def status(arguments: Namespace) -> Answer:
+    from hcan.console import table
+    from hcan.folders import RUNS, studies_in
+    from tuning.summary import spread
+
+    roots = [arguments.out] if arguments.out else [RUNS / Path(name).stem for name in arguments.dataset or [""]]
+    folders = [folder for root in roots for folder in studies_in(root) if arguments.name in (None, folder.name)]
+    studies = [_describe(folder) for folder in folders]
+    rows = [
+        (
+            it["study"],
+            it["state"],
+            f"{it['trials']}" + (f"/{it['trial_budget']}" if it["trial_budget"] else ""),
+            it["failed"],
+            f"{it['best_dev_f1']:.2f}" if it["best_dev_f1"] is not None else "",
+            spread(it["test_f1"]) if it["test_f1"] else "",
+        )
+        for it in studies
+        if "error" not in it
+    ]
+    lines = [table(rows, ("study", "state", "trials", "failed", "best trial", "winner on test"))] if rows else []
+    lines += [it["error"] for it in studies if "error" in it]
+    return Answer({"studies": studies}, "\n".join(lines) or f"No studies in {', '.join(map(str, roots))}.")
+
+
+def _describe(folder: Path) -> dict[str, Any]:
+    from tuning.artifacts import final_runs
+    from tuning.selection import best_trials
+    from tuning.study import Study, is_in_use
+    from tuning.summary import scores_of
+
+    try:
+        study = Study(folder)
+    except UserError as error:
+        return {"study": str(folder), "state": "unreadable", "error": str(error)}
+    state, best = study.state, best_trials(study.trials, 1)
+    latest = max(state.stages.values(), key=lambda stage: stage.ended or float("inf"), default=None)
+    if is_in_use(folder):
+        summary = f"running {latest.kind}" if latest and latest.status == "running" else "running"
+    elif latest and latest.status == "failed":
+        summary = f"failed in {latest.kind}"
+    elif latest and latest.status == "finished" and latest.kind not in ("search", "confirm"):
+        summary = "finished"
+    else:
+        summary = "interrupted"
+    return {
+        "study": str(folder),
+        "dataset": study.header.dataset,
+        "state": summary,
+        "trials": len(study.trials),
+        "trial_budget": state.budget and state.budget.trials,
+        "failed": sum(record.result.status == "failed" for record in study.trials),
+        "best_dev_f1": best[0].result.dev_f1 if best else None,
+        **scores_of(final_runs(study, state.selections[-1].config) if state.selections else []),
+    }
+
+
+if __name__ == "__main__":
+    run(Parser("tuning.status", __doc__, "--dataset", "--name", "--out"), status)

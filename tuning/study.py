@@ -1,0 +1,206 @@
+"""A study's folder, which is the record of all its work. Every file is written whole or not at all."""
+
+import json
+import shutil
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import safetensors.numpy
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from hcan.config import Config
+from hcan.data.dataset import Dataset
+from hcan.data.features import Features, read_prepared, write_features
+from hcan.encoder.cache import encoder_identity, prepare_features
+from hcan.errors import UserError
+from hcan.files import atomic, check_format, share_folder, write_text
+from hcan.folders import STUDY_FILE
+from hcan.unit import Outputs, Unit, Value
+from tuning.record import STUDY_FORMAT, Header, Record, SearchPlan, Stage, State
+
+LOCK_FILE = ".lock"
+V = TypeVar("V", bound=Value)
+
+
+def _read(path: Path, kind: type[V]) -> V:
+    try:
+        content = json.loads(path.read_bytes())
+        if kind is Header:
+            check_format(content["format"], STUDY_FORMAT, path)
+        return kind.model_validate(content)
+    except (ValueError, KeyError, TypeError, ValidationError):
+        fix = "Delete it, and that run is repeated" if kind is Record else "Restore it from a copy"
+        raise UserError(f"{path} is damaged. {fix}.") from None
+
+
+class Study:
+    """Anyone may read a study. To write, hold it through `locked`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.header = _read(folder / STUDY_FILE, Header)
+        self.state = _read(folder / "state.json", State) if (folder / "state.json").exists() else State()
+        records = (_read(path, Record) for path in (folder / "results").glob("*.json"))
+        self.records = sorted(records, key=lambda record: record.result.ended)
+        self._finished = {record.result.unit.key: record for record in self.records if _is_finished(record)}
+
+    @cached_property
+    def features(self) -> Features:
+        features = read_prepared(self.folder / "data")
+        if features.data_hash != self.header.data_hash:
+            raise UserError(f"{self.folder / 'data'} no longer holds this study's features. Restore it from a copy.")
+        return features
+
+    @property
+    def trials(self) -> list[Record]:
+        return [record for record in self.records if record.stage == "search"]
+
+    def finished(self, unit: Unit) -> Record | None:
+        return self._finished.get(unit.key)
+
+    def weights(self, record: Record) -> bytes:
+        path = self._file(record, "weights.safetensors")
+        try:
+            safetensors.deserialize(weights := path.read_bytes())
+        except (OSError, safetensors.SafetensorError):
+            raise UserError(f"{path} is damaged. Delete {self._file(record, 'json')} to repeat that run.") from None
+        return weights
+
+    def _file(self, record: Record, suffix: str) -> Path:
+        return self.folder / "results" / f"{record.id}.{suffix}"
+
+    def add(self, record: Record, outputs: Outputs | None) -> None:
+        if outputs:  # first, so that a record never lacks them
+            with atomic(self._file(record, "weights.safetensors")) as draft:
+                draft.write_bytes(outputs.weights)
+            with atomic(self._file(record, "probabilities.safetensors")) as draft:
+                draft.write_bytes(safetensors.numpy.save(outputs.probabilities))
+        write_text(self._file(record, "json"), record.model_dump_json())
+        self.records.append(record)
+        if _is_finished(record):
+            self._finished[record.result.unit.key] = record
+
+    def update(self, **changes: Any) -> None:
+        state = self.state.model_copy(update=changes)
+        if state != self.state:
+            write_text(self.folder / "state.json", state.model_dump_json(indent=2))
+            self.state = state
+
+    def adopt_plan(self, plan: SearchPlan) -> None:
+        if self.state.plan and self.trials:
+            _refuse_differences(self.folder, self.state.plan.describe(), plan.describe())
+        else:
+            self.update(plan=plan)
+
+    @contextmanager
+    def stage(self, key: str, kind: str) -> Iterator[None]:
+        started = self.state.stages[key].started if key in self.state.stages else time.time()
+        self._set_stage(key, Stage(kind=kind, status="running", started=started))
+        try:
+            yield
+        except BaseException as error:
+            with suppress(OSError):  # the first error says more
+                self.end_stage(key, "failed" if isinstance(error, Exception) else "interrupted")
+            raise
+        self.end_stage(key, "finished")
+
+    def end_stage(self, key: str, status: str) -> None:
+        self._set_stage(key, self.state.stages[key].model_copy(update={"status": status, "ended": time.time()}))
+
+    def _set_stage(self, key: str, stage: Stage) -> None:
+        self.update(stages=self.state.stages | {key: stage})
+
+
+def _is_finished(record: Record) -> bool:
+    return record.result.status == "finished"
+
+
+def is_in_use(folder: Path) -> bool:
+    try:
+        with FileLock(folder / LOCK_FILE, timeout=0):
+            return False
+    except Timeout:
+        return True
+    except OSError:  # a read-only copy
+        return False
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK_FILE)
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        raise UserError(f"Another command is working on {folder}. Wait for it, or use another --name.") from None
+    try:
+        if (folder / STUDY_FILE).exists():
+            for leftover in [path for depth in ("", "*/", "*/*/") for path in folder.glob(f"{depth}.partial-*")]:
+                shutil.rmtree(leftover, ignore_errors=True)
+        yield
+    finally:
+        lock.release()
+
+
+def check_fit(folder: Path, dataset: Dataset, config: Config) -> None:
+    """Refuse a folder that holds anything but a study of the same data, encoder and metric."""
+    if (folder / STUDY_FILE).exists():
+        header = _read(folder / STUDY_FILE, Header)
+        stored = _identity(header.source_hash, header.encoder, header.metric)
+        encoder = config.encoder and encoder_identity(config.encoder)
+        _refuse_differences(folder, stored, _identity(dataset.content.data_hash, encoder, config.train.metric))
+    elif folder.exists() and not (folder / ".creating").exists():
+        if any(not path.name.startswith(".") for path in folder.iterdir()):
+            raise UserError(f"{folder} holds files but no study. Give a new or empty folder.")
+
+
+def open_study(folder: Path, dataset: Dataset, config: Config, device: str) -> Study:
+    """Open the study, or create it with its own copy of the features. Call this inside `locked`."""
+    check_fit(folder, dataset, config)
+    if not (folder / STUDY_FILE).exists():
+        features = prepare_features(dataset, config, device)
+        (folder / ".creating").touch()
+        with atomic(folder / "data") as draft:
+            write_features(features, draft / "features.parquet")
+            if features.encoder_folder:
+                share_folder(features.encoder_folder, draft / "encoder")
+        header = Header(
+            id=uuid.uuid4().hex,
+            dataset=dataset.name,
+            kind=dataset.kind,
+            source_hash=dataset.content.data_hash,
+            data_hash=features.data_hash,
+            encoder=config.encoder and encoder_identity(config.encoder),
+            metric=config.train.metric,
+        )
+        write_text(folder / STUDY_FILE, header.model_dump_json(indent=2))
+        (folder / ".creating").unlink()
+    study = Study(folder)
+    for key, stage in study.state.stages.items():
+        if stage.status == "running":  # its command was killed
+            study.end_stage(key, "interrupted")
+    return study
+
+
+def _identity(source_hash: str, encoder: Mapping[str, Any] | None, metric: str) -> dict[str, Any]:
+    settings = {f"encoder.{key}": value for key, value in (encoder or {}).items()}
+    return {"the data (hash)": source_hash, **settings, "--metric": metric}
+
+
+def _refuse_differences(folder: Path, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+    differences = [
+        f"\n  {key}: {stored.get(key)} there, {asked.get(key)} now"
+        for key in {**stored, **asked}
+        if stored.get(key) != asked.get(key)
+    ]
+    if differences:
+        raise UserError(
+            f"{folder} holds a different study:{''.join(differences)}\n"
+            "Repeat its settings to continue it, or start a new one with --name or --out."
+        )
