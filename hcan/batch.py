@@ -91,7 +91,7 @@ class Layout:
     def to_grid(self, values: Tensor, cells: Tensor | None = None) -> Tensor:
         """[rows, size] to [length, lanes, size]. Other cells are zero."""
         grid = values.new_zeros(self.grid[0] * self.grid[1], values.shape[1])
-        return grid.index_add_(0, self.cells if cells is None else cells, values).unflatten(0, self.grid)
+        return grid.index_add_(0, self.cells if cells is None else cells, values).view(*self.grid, -1)
 
     def from_grid(self, grid: Tensor) -> Tensor:
         """[length, lanes, size] to [rows, size]."""

@@ -1,41 +1,41 @@
 """Progress and notes. All of it goes to standard error."""
 
 import sys
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
+from tabulate import tabulate
 from tqdm import tqdm
 
-if TYPE_CHECKING:
-    ProgressBar = tqdm[NoReturn]
-else:
-    ProgressBar = tqdm
+LOG_SECONDS = 30
+Advance = Callable[[int], object]
 
 
 def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
-def progress_bar(description: str, total: int | None, unit: str, done: int = 0) -> ProgressBar:
-    """A bar with a time estimate. In a log file it is redrawn twice a minute."""
-    seconds = 0.2 if sys.stderr.isatty() else 30
-    return tqdm(
-        desc=description,
-        total=total,
-        initial=done,
-        unit=unit,
-        file=sys.stderr,
-        mininterval=seconds,
-        maxinterval=60,
-        miniters=0,
-        delay=min(seconds, 10),
-        smoothing=0,
-        leave=False,
-        dynamic_ncols=True,
-    )
+@contextmanager
+def progress(description: str, total: int | None, unit: str, done: int = 0) -> Iterator[Advance]:
+    """Yield a function that adds to a progress bar with a time estimate. A log file gets a line twice a minute."""
+    if sys.stderr.isatty():
+        with tqdm(None, description, total, unit=unit, initial=done, miniters=0, smoothing=0, leave=False) as bar:
+            yield bar.update
+        return
+    count, start = done, time.monotonic()
+    shown = start
+
+    def advance(steps: int) -> None:
+        nonlocal count, shown
+        count += steps
+        if steps and time.monotonic() - shown > LOG_SECONDS:
+            shown = time.monotonic()
+            say(tqdm.format_meter(count, total or 0, shown - start, 0, description, unit=unit, initial=done))
+
+    yield advance
 
 
 def table(rows: Iterable[Sequence[Any]], headers: Sequence[str] = ()) -> str:
-    from tabulate import tabulate
-
     return tabulate(rows, headers, tablefmt="plain", disable_numparse=True)

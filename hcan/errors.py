@@ -11,4 +11,4 @@ class UserError(Exception):
 def suggest(word: str, known: Iterable[str]) -> str:
     known = list(known)
     close = [name for name in known if name.endswith(f".{word}")] or get_close_matches(word, known, n=1, cutoff=0.75)
-    return f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(known)}."
+    return f"Did you mean {' or '.join(close)}?" if close else f"Use one of: {', '.join(known)}."

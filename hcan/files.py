@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from hcan.errors import UserError
 

@@ -15,19 +15,19 @@ def study_folder(dataset: str, name: str) -> Path:
     return RUNS / dataset / name
 
 
-def studies_in(folder: Path) -> list[Path]:
+def studies_in(folder: Path, name: str | None = None) -> list[Path]:
     """The folder itself if it is a study, or else those one or two levels down."""
     found = (sorted(folder.glob(f"{depth}{STUDY_FILE}")) for depth in ("", "*/", "*/*/"))
-    return [path.parent for path in next(filter(None, found), [])]
+    return [path.parent for path in next(filter(None, found), []) if name in (None, path.parent.name)]
 
 
-def only_study(folder: Path) -> Path:
-    found = studies_in(folder)
+def only_study(folder: Path, name: str | None = None) -> Path:
+    found = studies_in(folder, name)
     if not found:
         raise UserError(f"There is no study in {folder}. Run python -m tuning.search first, or give --out.")
     if len(found) > 1:
         listed = "".join(f"\n  {path}" for path in found)
-        raise UserError(f"There are several studies. Choose one with --name or --out:{listed}")
+        raise UserError(f"There are several studies. Choose one with --dataset, --name or --out:{listed}")
     return found[0]
 
 

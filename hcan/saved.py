@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from hcan.data.features import Features
 from hcan.files import atomic, share_folder
@@ -15,6 +16,7 @@ def write_model(folder: Path, result: Result, weights: bytes, features: Features
         "format": MODEL_FORMAT,
         "labels": features.turns.labels,
         "feature_size": features.vectors.shape[1],
+        "config_key": result.unit.config.key,
         "data_hash": features.data_hash,
         "seed": result.unit.seed,
         "best_epoch": result.best_epoch,
@@ -29,3 +31,11 @@ def write_model(folder: Path, result: Result, weights: bytes, features: Features
         (draft / "weights.safetensors").write_bytes(weights)
         if features.encoder_folder:
             share_folder(features.encoder_folder, draft / "encoder")
+
+
+def describe_model(folder: Path) -> dict[str, Any]:
+    """Its model.json, or nothing where the folder holds no readable model."""
+    try:
+        return dict(json.loads((folder / "model.json").read_bytes()))
+    except (FileNotFoundError, ValueError):
+        return {}

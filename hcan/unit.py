@@ -48,14 +48,18 @@ class Result(Value):
     environment: dict[str, str] = {}
 
     @property
+    def curve(self) -> list[float]:
+        return [epoch.dev_f1 for epoch in self.epochs]
+
+    @property
     def dev_f1(self) -> float:
         """The best so far."""
-        return max(epoch.dev_f1 for epoch in self.epochs)
+        return max(self.curve)
 
     @property
     def best_epoch(self) -> int:
         """Counted from 1; the earliest of equals."""
-        return [epoch.dev_f1 for epoch in self.epochs].index(self.dev_f1) + 1
+        return self.curve.index(self.dev_f1) + 1
 
     @property
     def seconds(self) -> float:

@@ -1,6 +1,7 @@
 """The files that users take away. All of them follow from the study's record."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,17 +10,11 @@ import pyarrow.parquet as pq
 from hcan.config import Config
 from hcan.files import atomic, share_folder, write_text
 from hcan.folders import BEST_FILE
-from hcan.saved import write_model
-from tuning.record import STUDY_FORMAT, Record
+from hcan.saved import describe_model, write_model
+from tuning.record import STUDY_FORMAT, Record, retrain_stage
 from tuning.study import Study
 
 TRIALS_FILE = "trials.parquet"
-
-
-def final_runs(study: Study, config: Config) -> list[Record]:
-    results = ((record, record.result) for record in study.records)
-    runs = [record for record, it in results if it.unit.final and it.status == "finished" and it.unit.config == config]
-    return sorted(runs, key=lambda record: record.result.unit.seed)
 
 
 def final_folder(study: Study, config: Config) -> Path:
@@ -27,41 +22,59 @@ def final_folder(study: Study, config: Config) -> Path:
     return study.folder / "finals" / config.key
 
 
-def export_model(study: Study, config: Config, folder: Path) -> None:
-    """Write the final seed that did best on validation."""
-    best = max(final_runs(study, config), key=lambda record: record.result.dev_f1)
-    write_model(folder, best.result, study.weights(best), study.features)
-
-
 def config_text(study: Study, config: Config) -> str:
-    runs = final_runs(study, config)
+    runs = study.final_runs(config)
     if not runs:
         return config.to_yaml()
-    first = runs[0].result
-    repeat = f"--seed {first.unit.seed} --threads {first.environment['threads']} --device {first.environment['device']}"
-    return f"# To repeat the first final run: python -m hcan.train --dataset DATA --config FILE {repeat}\n{config.to_yaml()}"
+    seed, environment = runs[0].result.unit.seed, runs[0].result.environment
+    options = f"--seed {seed} --threads {environment['threads']} --device {environment['device']}"
+    return f"# hcan.train repeats the first final run with this config and {options}\n{config.to_yaml()}"
 
 
-def write_artifacts(study: Study, config: Config) -> Path:
+def _exported_run(study: Study, config: Config) -> Record:
+    """The final seed that did best on validation."""
+    return max(study.final_runs(config), key=lambda record: record.result.dev_f1)
+
+
+def export_model(study: Study, config: Config, folder: Path) -> None:
+    run = _exported_run(study, config)
+    write_model(folder, run.result, study.weights(run), study.features)
+
+
+def write_final(study: Study, config: Config) -> Path:
     """Write a retrained config's files, and return where users find them."""
-    folder, model = final_folder(study, config), final_folder(study, config) / "model"
+    folder = final_folder(study, config)
     write_text(folder / "config.yaml", config_text(study, config))
-    best = max(final_runs(study, config), key=lambda record: record.result.dev_f1)
-    if (
-        not (model / "model.json").exists()
-        or json.loads((model / "model.json").read_bytes())["seed"] != best.result.unit.seed
-    ):
-        export_model(study, config, model)
-    if not (study.state.selections and study.state.selections[-1].config == config):
+    if describe_model(folder / "model").get("seed") != _exported_run(study, config).result.unit.seed:
+        export_model(study, config, folder / "model")
+    if config != study.winner:
         return folder
-
-    _write_trials(study)
-    current = study.folder / "model" / "model.json"
-    if not current.exists() or current.read_bytes() != (model / "model.json").read_bytes():
-        with atomic(study.folder / "model") as draft:
-            share_folder(model, draft)
-    write_text(study.folder / BEST_FILE, config_text(study, config))
+    write_winner(study)
     return study.folder
+
+
+def write_winner(study: Study) -> None:
+    """The top of a study shows its latest winner, and never an earlier winner's model beside it."""
+    assert study.winner
+    shown, model = study.folder / "model", final_folder(study, study.winner) / "model"
+    if describe_model(shown) != describe_model(model):
+        shutil.rmtree(shown, ignore_errors=True)  # it is a copy of a folder in finals/
+        if model.exists():
+            with atomic(shown) as draft:
+                share_folder(model, draft)
+    _write_trials(study)
+    write_text(study.folder / BEST_FILE, config_text(study, study.winner))
+
+
+def stage_files(study: Study, stage: str) -> list[Path]:
+    """What belongs with a stage's run in MLflow."""
+    config = next((record.result.unit.config for record in study.records if record.stage == stage), None)
+    if config is None or stage != retrain_stage(config):
+        return []
+    paths = [final_folder(study, config) / "config.yaml", final_folder(study, config) / "model"]
+    if config == study.winner:
+        paths += [study.folder / BEST_FILE, study.folder / TRIALS_FILE]
+    return [path for path in paths if path.exists()]
 
 
 def _write_trials(study: Study) -> None:
@@ -75,7 +88,7 @@ def _write_trials(study: Study) -> None:
                 "reason": result.reason,
                 "dev_f1": result.dev_f1 if sound else None,
                 "best_epoch": result.best_epoch if sound else None,
-                "curve": [epoch.dev_f1 for epoch in result.epochs],
+                "curve": result.curve,
                 "seconds": result.seconds,
                 "clock_seconds": record.clock_seconds,
                 "seed": result.unit.seed,

@@ -49,9 +49,12 @@ def connect(resources: Resources) -> Iterator[Share]:
     """Join the cluster if there is one, and otherwise run a private Ray for as long as the block does."""
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_USAGE_STATS_REPORT_URL="disabled://")
     address = resources.address or os.environ.get("RAY_ADDRESS") or _cluster_on_this_machine() or "local"
+    os.environ["RAY_ADDRESS"] = address  # parts of Ray read the variable and not the argument
     try:
         _start_private() if address == "local" else _join(address)
-        yield _share_out(resources)
+        import ray
+
+        yield share_out([node["Resources"] for node in ray.nodes() if node["Alive"]], resources)
     finally:
         import ray
 
@@ -97,12 +100,9 @@ def _join(address: str) -> None:
         raise UserError(f"Could not join the Ray cluster at {address}: {error}") from None
 
 
-def _share_out(asked: Resources) -> Share:
-    import ray
-
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+def share_out(nodes: list[dict[str, float]], asked: Resources) -> Share:
     gpus = asked.gpus_per_trial
-    if gpus and asked.device == "cpu" or gpus == 0 and asked.device == "cuda":
+    if (gpus and asked.device == "cpu") or (gpus == 0 and asked.device == "cuda"):
         raise UserError(f"--device {asked.device} and --gpus-per-trial {gpus:g} contradict each other. Drop one.")
     with_gpus = [node for node in nodes if node.get("GPU") and node.get("CPU")]
     if gpus is None:

@@ -10,23 +10,25 @@ from hcan.errors import UserError
 def export(arguments: Namespace) -> Answer:
     from hcan.console import say
     from hcan.files import require_vacant, write_text
+    from hcan.folders import RUNS, only_study
     from hcan.request import read_requests
-    from tuning.artifacts import config_text, export_model, final_runs
+    from tuning.artifacts import config_text, export_model
     from tuning.study import Study
 
-    requests = read_requests(arguments)
-    if len(requests) > 1 and (arguments.to or arguments.model or not arguments.json):
+    if arguments.dataset:
+        folders = [request.existing_study() for request in read_requests(arguments)]
+    else:
+        folders = [only_study(arguments.out or RUNS, arguments.name)]
+    if len(folders) > 1 and (arguments.to or arguments.model or not arguments.json):
         raise UserError("Export one data set at a time, or print several with --json.")
     answers = {}
-    for request in requests:
-        study = Study(request.existing_study())
-        if not study.state.selections:
+    for study in map(Study, folders):
+        if (config := study.winner) is None:
             raise UserError(f"The study in {study.folder} has no winner yet. Finish it with python -m tuning.search.")
-        config = study.state.selections[-1].config
-        answer = answers[request.dataset.name] = Answer(config.document(), config_text(study, config).rstrip())
+        answer = answers[study.header.dataset] = Answer(config.document(), config_text(study, config).rstrip())
         if arguments.model:
             require_vacant(arguments.model)
-            if not final_runs(study, config):
+            if not study.final_runs(config):
                 raise UserError("The winner has no model yet. Run the search command again to finish it.")
         if arguments.to:
             text = (json.dumps(answer.data, indent=2) if arguments.to.suffix.lower() == ".json" else answer.text) + "\n"

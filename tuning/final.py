@@ -1,10 +1,11 @@
 """The final stage: the only one that is handed the test split."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from hcan.config import Config
 from hcan.errors import UserError
-from tuning.record import Record
+from tuning.record import Record, retrain_stage
 from tuning.session import Session, seeds_for
 from tuning.work import Job
 
@@ -19,25 +20,19 @@ class Final:
     no_context: list[Record]
 
 
-def retrain_key(config: Config) -> str:
-    return f"retrain-{config.key}"
-
-
 def retrain(session: Session, config: Config, root_seed: int, count: int) -> Final:
-    seeds = seeds_for("final", root_seed, count)
     baseline = Config(encoder=config.encoder).updated(NO_CONTEXT | {"train.metric": config.train.metric}, "baseline")
-    runs = _run_seeds(session, retrain_key(config), "retrain", config, seeds)
-    return Final(config, runs, _run_seeds(session, "no-context", "no-context", baseline, seeds))
-
-
-def _run_seeds(session: Session, key: str, kind: str, config: Config, seeds: list[int]) -> list[Record]:
-    jobs = [Job(session.unit(config, seed, final=True), f"{kind}, seed {seed}") for seed in seeds]
-    records = [session.study.finished(job.unit) for job in jobs]
-    stage = session.study.state.stages.get(key)
-    if not all(records) or (stage and stage.status != "finished"):
-        with session.stage(key, kind):
-            records = session.run_jobs(key, jobs)
-            for record in filter(None, records):
-                if record.result.status == "failed":  # a mean over the surviving seeds would flatter the config
-                    raise UserError(f"The run `{record.name}` failed. {record.result.reason}")
-    return list(filter(None, records))
+    stages = ("retrain", retrain_stage(config), config), ("no-context", "no-context", baseline)
+    jobs, study = [], session.study
+    with ExitStack() as open_stages:
+        for kind, key, trained in stages:
+            units = [session.unit(trained, seed, final=True) for seed in seeds_for("final", root_seed, count)]
+            jobs += [Job(unit, key, f"{kind}, seed {unit.seed}") for unit in units]
+            cut_short = key in study.state.stages and study.state.stages[key].status != "finished"
+            if cut_short or not all(map(study.finished, units)):
+                open_stages.enter_context(session.stage(key, kind))
+        records = list(filter(None, session.run_jobs("retrain", jobs)))
+        for record in records:
+            if record.result.status == "failed":  # a mean over the surviving seeds would flatter the config
+                raise UserError(f"The run `{record.name}` failed. {record.result.reason}")
+    return Final(config, records[:count], records[count:])

@@ -57,6 +57,10 @@ class Record(Value):
     result: Result
 
 
+def retrain_stage(config: Config) -> str:
+    return f"retrain-{config.key}"
+
+
 class Stage(Value):
     kind: str  # search, confirm, retrain or no-context
     status: Literal["running", "finished", "interrupted", "failed"]

@@ -9,7 +9,7 @@ from tuning.options import cluster_from, training_parser
 
 def retrain_all(arguments: Namespace) -> Answer:
     from hcan.request import read_requests
-    from tuning.artifacts import write_artifacts
+    from tuning.artifacts import write_final
     from tuning.final import retrain
     from tuning.session import open_session
     from tuning.study import check_fit
@@ -28,7 +28,7 @@ def retrain_all(arguments: Namespace) -> Answer:
                 plan = session.study.state.plan
                 seed = arguments.seed if arguments.seed is not None else plan.seed if plan else 0
                 final = retrain(session, request.config, seed, arguments.seeds)
-                summary = summarise(session.study, final, write_artifacts(session.study, final.config))
+                summary = summarise(session.study, final, write_final(session.study, final.config))
             data = {"config": final.config.document()} | summary.data
             answers[request.dataset.name] = Answer(data, f"\n{request.dataset.title}\n{summary.text}")
     return combine(answers)

@@ -64,7 +64,7 @@ class _Feeder(_Unsaved, Searcher):
 
 class _Judge(_Unsaved, FIFOScheduler):
     def __init__(self, feeder: _Feeder) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.work, self.running = feeder.work, feeder.running
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:

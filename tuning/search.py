@@ -17,7 +17,7 @@ DEMO_TRIALS = 10
 def search(arguments: Namespace) -> Answer:
     start = time.monotonic()
     from hcan.request import read_requests
-    from tuning.artifacts import write_artifacts
+    from tuning.artifacts import write_final, write_winner
     from tuning.final import retrain
     from tuning.record import Budget, SearchPlan
     from tuning.selection import choose_winner
@@ -45,8 +45,9 @@ def search(arguments: Namespace) -> Answer:
             with open_session(request, cluster) as session:
                 selection = choose_winner(session, plan, budget, time.monotonic() - start - session.encoding_seconds)
                 search_seconds = time.monotonic() - start
+                write_winner(session.study)
                 final = retrain(session, selection.config, plan.seed, arguments.seeds)
-                summary = summarise(session.study, final, write_artifacts(session.study, final.config))
+                summary = summarise(session.study, final, write_final(session.study, final.config))
             data = {
                 "best_config": final.config.document(),
                 "trials": selection.trials,

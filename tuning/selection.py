@@ -2,25 +2,23 @@
 
 import heapq
 import math
-import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import count
 from statistics import mean
 
-from hcan.console import ProgressBar, progress_bar, say
+from hcan.console import Advance, progress, say
 from hcan.errors import UserError
 from hcan.unit import Outputs, Result
+from tuning.clock import Clock
 from tuning.pruning import Halving
 from tuning.record import Budget, Candidate, Record, SearchPlan, Selection
-from tuning.session import Session, describe, seeds_for
+from tuning.session import STAGE_START_SECONDS, Session, describe, seeds_for
 from tuning.work import Job
 
 CANDIDATES = 3
 CONFIRM_SEEDS = 3
 CONFIRM_TIME_SHARE = 0.4  # of --time, at most
-STAGE_START_SECONDS = 6  # for fresh workers
-CLOSING_SECONDS = 1  # to stop them
 
 
 def choose_winner(session: Session, plan: SearchPlan, budget: Budget, spent_seconds: float) -> Selection:
@@ -33,25 +31,22 @@ def choose_winner(session: Session, plan: SearchPlan, budget: Budget, spent_seco
     study.update(budget=budget)
 
     before = [record.clock_seconds or 0 for record in study.records] + [last.clock_seconds if last else 0]
-    origin = time.monotonic() - max(before) - spent_seconds
-
-    def clock() -> float:
-        return time.monotonic() - origin
+    clock = Clock.showing(max(before) + spent_seconds, budget.seconds)
 
     with session.stage("search", "search"):
-        with progress_bar("search", budget.trials, "trial", len(study.trials)) as bar:
-            search = Search(session, plan, budget, clock, bar)
+        with progress("search", budget.trials, "trial", len(study.trials)) as advance:
+            search = Search(session, plan, budget, clock, advance)
             if search.may_start():
                 session.run(search, with_test=False)
         if not search.leaders:
             raise UserError(f"Every trial failed. {_commonest_failure(study.trials)}")
     with session.stage("confirm", "confirm"):
-        candidates = _confirm(session, search.leaders, plan.seed, clock, _deadline(budget))
+        candidates = _confirm(session, search.leaders, plan.seed, clock)
         winner = next(record for record in search.leaders if record.trial == candidates[0].trial)
         selection = Selection(
             budget=budget,
             trials=len(study.trials),
-            clock_seconds=clock(),
+            clock_seconds=clock.seconds,
             candidates=candidates,
             config=winner.result.unit.config,
         )
@@ -61,10 +56,6 @@ def choose_winner(session: Session, plan: SearchPlan, budget: Budget, spent_seco
 
 def _is_spent(budget: Budget, selection: Selection) -> bool:
     return selection.trials >= (budget.trials or math.inf) or selection.clock_seconds >= (budget.seconds or math.inf)
-
-
-def _deadline(budget: Budget) -> float:
-    return (budget.seconds or math.inf) - CLOSING_SECONDS
 
 
 def _commonest_failure(records: Iterable[Record]) -> str:
@@ -80,12 +71,10 @@ def best_trials(trials: Iterable[Record], how_many: int) -> list[Record]:
 class Search:
     """The `Work` of the search stage."""
 
-    def __init__(
-        self, session: Session, plan: SearchPlan, budget: Budget, clock: Callable[[], float], bar: ProgressBar
-    ) -> None:
+    def __init__(self, session: Session, plan: SearchPlan, budget: Budget, clock: Clock, advance: Advance) -> None:
         from tuning.sampling import Proposer  # a finished study does not wait for Optuna
 
-        self.session, self.plan, self.budget, self.clock, self.bar = session, plan, budget, clock, bar
+        self.session, self.plan, self.budget, self.clock, self.advance = session, plan, budget, clock, advance
         self.proposer, self.halving = Proposer(plan), Halving(plan.space.largest("train.epochs"))
         self.leaders: list[Record] = []
         trials = session.study.trials
@@ -100,7 +89,7 @@ class Search:
     def _learn(self, record: Record) -> None:
         self.proposer.observe(record.result)
         if record.result.status != "failed":
-            self.halving.observe(record.trial or 0, [epoch.dev_f1 for epoch in record.result.epochs])
+            self.halving.observe(record.trial or 0, record.result.curve)
         self.leaders = best_trials([*self.leaders, record], CANDIDATES)
 
     def _seconds_left(self) -> float:
@@ -111,7 +100,7 @@ class Search:
             CONFIRM_SEEDS * sum(record.result.seconds for record in self.leaders) / self.session.cluster.share.slots
         )
         reserve = min(STAGE_START_SECONDS + needed, CONFIRM_TIME_SHARE * self.budget.seconds)
-        return _deadline(self.budget) - reserve - self.clock()
+        return self.clock.seconds_left - reserve
 
     def may_start(self) -> bool:
         return self.started < (self.budget.trials or math.inf) and (not self.started or self._seconds_left() > 0)
@@ -126,37 +115,32 @@ class Search:
             return None
         self.taken.add(config.key)
         self.started += 1
-        return Job(self.session.unit(config, *seeds_for("search", self.plan.seed, 1)[:1]), f"trial {number}", number)
+        (seed,) = seeds_for("search", self.plan.seed, 1)  # the same for all, so that trials differ in config alone
+        return Job(self.session.unit(config, seed), "search", f"trial {number}", number)
 
     def reason_to_stop(self, job: Job, result: Result) -> str | None:
-        self.bar.update(0)
-        if self.halving.is_weak(job.trial or 0, [epoch.dev_f1 for epoch in result.epochs]):
+        self.advance(0)
+        if self.halving.is_weak(job.trial or 0, result.curve):
             return "weak"
         return "out of time" if self._seconds_left() < result.epochs[-1].seconds else None
 
     def end(self, job: Job, result: Result, outputs: Outputs | None) -> None:
-        record = self.session.record("search", job, result, outputs, self.clock())
+        record = self.session.record(job, result, outputs, self.clock)
         self._learn(record)
         best = f"best so far {self.leaders[0].result.dev_f1:.2f}, {self.leaders[0].name}" if self.leaders else ""
         say(f"{describe(record):<62} {best}")
-        self.bar.set_postfix_str(best, refresh=False)
-        self.bar.update()
+        self.advance(1)
 
 
-def _confirm(
-    session: Session, leaders: list[Record], root_seed: int, clock: Callable[[], float], deadline: float
-) -> list[Candidate]:
+def _confirm(session: Session, leaders: list[Record], root_seed: int, clock: Clock) -> list[Candidate]:
     """Rank the leaders by their mean on fresh seeds. Where time runs out, only the seeds that all have count."""
-    seeds = seeds_for("confirm", root_seed, CONFIRM_SEEDS)
+    seeds = seeds_for("confirm", root_seed, CONFIRM_SEEDS if len(leaders) > 1 else 0)
     jobs = [
-        Job(session.unit(record.result.unit.config, seed), f"{record.name}, seed {seed}", record.trial)
+        Job(session.unit(record.result.unit.config, seed), "confirm", f"{record.name}, seed {seed}", record.trial)
         for seed in seeds
         for record in leaders
     ]
-    if clock() + STAGE_START_SECONDS < deadline:
-        records = session.run_jobs("confirm", jobs, clock, deadline)
-    else:
-        records = [session.study.finished(job.unit) for job in jobs]
+    records = session.run_jobs("confirm", jobs, clock)
 
     failed = [record for record in records if record and record.result.status == "failed"]
     sound = [record.trial or 0 for record in leaders if all(record.trial != other.trial for other in failed)]

@@ -1,23 +1,25 @@
 """One command's hold on a study: it runs stages on Ray and records what comes back."""
 
-import math
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 
 from hcan.config import Config
-from hcan.console import ProgressBar, progress_bar, say
+from hcan.console import Advance, progress, say
 from hcan.request import Request
 from hcan.unit import Outputs, Result, Unit
+from tuning.clock import Clock
 from tuning.cluster import Resources, Share, connect
 from tuning.record import Record
 from tuning.study import Study, locked, open_study
 from tuning.tracking import Tracker
 from tuning.work import Job, Work
 
+STAGE_START_SECONDS = 5  # each stage starts its own workers
 # Each root seed owns a block of seeds, so that no stage sees a seed of another stage or of another root.
 SEEDS_PER_ROOT = 1000
 FIRST_SEED = {"final": 0, "confirm": 900, "search": 999}
@@ -55,13 +57,13 @@ class Session:
 
         run_on_ray(work, splits if with_test else splits.without_test(), share)
 
-    def record(self, stage: str, job: Job, result: Result, outputs: Outputs | None, clock: float | None) -> Record:
+    def record(self, job: Job, result: Result, outputs: Outputs | None, clock: Clock | None) -> Record:
         record = Record(
             id=uuid.uuid4().hex[:16],
-            stage=stage,
+            stage=job.stage,
             name=job.name,
             trial=job.trial,
-            clock_seconds=clock,
+            clock_seconds=clock.seconds if clock else None,
             libraries=self.libraries,
             result=result,
         )
@@ -69,21 +71,14 @@ class Session:
         self.tracker.notify()
         return record
 
-    def run_jobs(
-        self,
-        stage: str,
-        jobs: Sequence[Job],
-        clock: Callable[[], float] | None = None,
-        deadline: float = math.inf,
-    ) -> list[Record | None]:
-        """Train the jobs that are not finished yet. Returns each job's record, or None where time ran out."""
-        waiting = [job for job in jobs if not self.study.finished(job.unit)]
-        ended: dict[str, Record] = {}
-        if waiting:
-            with progress_bar(self.study.state.stages[stage].kind, len(waiting), "run") as bar:
-                work = _Listed(self, stage, waiting, ended, bar, clock, deadline)
+    def run_jobs(self, title: str, jobs: Sequence[Job], clock: Clock | None = None) -> list[Record | None]:
+        """Train the units that are not finished yet. Returns each job's record, or None where time ran out."""
+        waiting = list({job.unit.key: job for job in jobs if not self.study.finished(job.unit)}.values())
+        with progress(title, len(waiting), "run") as advance:
+            work = _Listed(self, iter(waiting), advance, clock)
+            if waiting and work.has_time_for(STAGE_START_SECONDS):
                 self.run(work, with_test=all(job.unit.final for job in waiting))
-        return [self.study.finished(job.unit) or ended.get(job.unit.key) for job in jobs]
+        return [self.study.finished(job.unit) or work.ended.get(job.unit.key) for job in jobs]
 
     @contextmanager
     def stage(self, key: str, kind: str) -> Iterator[None]:
@@ -93,37 +88,30 @@ class Session:
         self.tracker.notify()
 
 
+@dataclass(frozen=True)
 class _Listed:
     """Work that is known beforehand."""
 
-    def __init__(
-        self,
-        session: Session,
-        stage: str,
-        jobs: Sequence[Job],
-        ended: dict[str, Record],
-        bar: ProgressBar,
-        clock: Callable[[], float] | None,
-        deadline: float,
-    ) -> None:
-        self.session, self.stage, self.jobs, self.ended = session, stage, iter(jobs), ended
-        self.bar, self.clock, self.deadline = bar, clock, deadline
+    session: Session
+    jobs: Iterator[Job]
+    advance: Advance
+    clock: Clock | None
+    ended: dict[str, Record] = field(default_factory=dict)
 
-    def _has_time_for(self, seconds: float) -> bool:
-        return self.clock is None or self.clock() + seconds < self.deadline
+    def has_time_for(self, seconds: float) -> bool:
+        return self.clock is None or seconds < self.clock.seconds_left
 
     def next_job(self) -> Job | None:
-        return next(self.jobs, None) if self._has_time_for(0) else None
+        return next(self.jobs, None) if self.has_time_for(0) else None
 
     def reason_to_stop(self, job: Job, result: Result) -> str | None:
-        self.bar.update(0)
-        return None if self._has_time_for(result.epochs[-1].seconds) else "out of time"
+        self.advance(0)
+        return None if self.has_time_for(result.epochs[-1].seconds) else "out of time"
 
     def end(self, job: Job, result: Result, outputs: Outputs | None) -> None:
-        record = self.session.record(self.stage, job, result, outputs, self.clock() if self.clock else None)
-        self.ended[job.unit.key] = record
+        record = self.ended[job.unit.key] = self.session.record(job, result, outputs, self.clock)
         say(describe(record))
-        self.bar.update()
+        self.advance(1)
 
 
 def describe(record: Record) -> str:

@@ -14,7 +14,7 @@ def status(arguments: Namespace) -> Answer:
     from tuning.summary import spread
 
     roots = [arguments.out] if arguments.out else [RUNS / Path(name).stem for name in arguments.dataset or [""]]
-    folders = [folder for root in roots for folder in studies_in(root) if arguments.name in (None, folder.name)]
+    folders = [folder for root in roots for folder in studies_in(root, arguments.name)]
     studies = [_describe(folder) for folder in folders]
     rows = [
         (
@@ -34,7 +34,6 @@ def status(arguments: Namespace) -> Answer:
 
 
 def _describe(folder: Path) -> dict[str, Any]:
-    from tuning.artifacts import final_runs
     from tuning.selection import best_trials
     from tuning.study import Study, is_in_use
     from tuning.summary import scores_of
@@ -61,7 +60,7 @@ def _describe(folder: Path) -> dict[str, Any]:
         "trial_budget": state.budget and state.budget.trials,
         "failed": sum(record.result.status == "failed" for record in study.trials),
         "best_dev_f1": best[0].result.dev_f1 if best else None,
-        **scores_of(final_runs(study, state.selections[-1].config) if state.selections else []),
+        **scores_of(study.final_runs(study.winner)),
     }
 
 

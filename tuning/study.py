@@ -21,6 +21,7 @@ from hcan.encoder.cache import encoder_identity, prepare_features
 from hcan.errors import UserError
 from hcan.files import atomic, check_format, share_folder, write_text
 from hcan.folders import STUDY_FILE
+from hcan.metrics import Metric
 from hcan.unit import Outputs, Unit, Value
 from tuning.record import STUDY_FORMAT, Header, Record, SearchPlan, Stage, State
 
@@ -60,6 +61,15 @@ class Study:
     @property
     def trials(self) -> list[Record]:
         return [record for record in self.records if record.stage == "search"]
+
+    @property
+    def winner(self) -> Config | None:
+        return self.state.selections[-1].config if self.state.selections else None
+
+    def final_runs(self, config: Config | None) -> list[Record]:
+        units = ((record.result.unit, record) for record in self._finished.values())
+        runs = [record for unit, record in units if unit.final and unit.config == config]
+        return sorted(runs, key=lambda record: record.result.unit.seed)
 
     def finished(self, unit: Unit) -> Record | None:
         return self._finished.get(unit.key)
@@ -149,15 +159,15 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def check_fit(folder: Path, dataset: Dataset, config: Config) -> None:
-    """Refuse a folder that holds anything but a study of the same data, encoder and metric."""
+    """Refuse unusable data, and a folder that holds anything but a study of the same data, encoder and metric."""
+    Metric(config.train.metric, dataset.content.turns.labels)
     if (folder / STUDY_FILE).exists():
         header = _read(folder / STUDY_FILE, Header)
         stored = _identity(header.source_hash, header.encoder, header.metric)
-        encoder = config.encoder and encoder_identity(config.encoder)
+        encoder = encoder_identity(config.encoder) if config.encoder else None
         _refuse_differences(folder, stored, _identity(dataset.content.data_hash, encoder, config.train.metric))
-    elif folder.exists() and not (folder / ".creating").exists():
-        if any(not path.name.startswith(".") for path in folder.iterdir()):
-            raise UserError(f"{folder} holds files but no study. Give a new or empty folder.")
+    elif any(folder.glob("[!.]*")) and not (folder / ".creating").exists():
+        raise UserError(f"{folder} holds files but no study. Give a new or empty folder.")
 
 
 def open_study(folder: Path, dataset: Dataset, config: Config, device: str) -> Study:

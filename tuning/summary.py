@@ -32,7 +32,7 @@ def scores_of(runs: Sequence[Record]) -> dict[str, list[float]]:
 
 def describe_winner(title: str, selection: Selection, space: Space) -> str:
     winner, values = selection.candidates[0], selection.config.flat()
-    confirmed = f"validation F1 {spread(winner.dev_f1)} on fresh seeds" if winner.dev_f1 else "no time to confirm it"
+    confirmed = f"validation F1 {spread(winner.dev_f1)} on fresh seeds" if winner.dev_f1 else "not confirmed"
     rows = [
         (f"  {key}", f"{values[key]:.3g}" if isinstance(values[key], float) else values[key])
         for key in space.dimensions

@@ -18,8 +18,7 @@ from filelock import FileLock
 
 from hcan.console import say
 from hcan.files import cache_folder, digest
-from hcan.folders import BEST_FILE
-from tuning.artifacts import TRIALS_FILE
+from tuning.artifacts import stage_files
 from tuning.record import Record, Stage
 from tuning.study import Study
 
@@ -89,7 +88,8 @@ class Tracker:
             except Exception as error:
                 if not self._error:
                     cause = (str(error).splitlines() or [type(error).__name__])[0]
-                    say(without_credentials(f"Could not write to MLflow at {tracking_uri()} ; work goes on. {cause}"))
+                    address, cause = map(without_credentials, (tracking_uri(), cause))
+                    say(f"Could not write to MLflow at {address}, so work goes on without it: {cause}")
                 self._mirror, self._error = None, error  # a call may have half succeeded, so look again
                 self._closing.wait(RETRY_SECONDS)
                 self.notify()
@@ -125,8 +125,8 @@ class Mirror:
             if found is None:
                 return self.client.create_experiment(name, tags={"mlflow.experimentKind": "custom_model_development"})
             if found.lifecycle_stage == "active":
-                break
-        return str(found.experiment_id)
+                return str(found.experiment_id)
+        raise AssertionError
 
     def _remember(self, run: "Run") -> None:
         key = run.data.tags["hcan.id"]
@@ -183,8 +183,8 @@ class Mirror:
         self._close(record.id, result.status, result.ended, "whole")
 
     def _log_stage(self, key: str, stage: Stage, records: list[Record]) -> None:
-        files = self._files(key) if stage.status == "finished" else {}
-        version = digest([stage.model_dump(), {name: _fingerprint(path) for name, path in files.items()}])
+        files = stage_files(self.study, key) if stage.status == "finished" else []
+        version = digest([stage.model_dump(), *map(_fingerprint, files)])
         if self.versions.get(key) == version:
             return
         run_id = self._parent_id(key)
@@ -194,20 +194,12 @@ class Mirror:
             params |= children[0].result.unit.config.flat()
         summary = _summary(children, stage.kind) if stage.ended else {}
         self._log(run_id, _metrics(summary, stage.ended or 0, len(children)), params)
-        for name, path in files.items():
+        for path in files:
             if path.is_dir():
-                self.client.log_artifacts(run_id, str(path), name)
+                self.client.log_artifacts(run_id, str(path), path.name)
             else:
                 self.client.log_artifact(run_id, str(path))
         self._close(key, stage.status, stage.ended, version)
-
-    def _files(self, key: str) -> dict[str, Path]:
-        folder, selections = self.study.folder / "finals" / key.removeprefix("retrain-"), self.study.state.selections
-        paths = [folder / "config.yaml", folder / "model"]
-        best = self.study.folder / BEST_FILE
-        if selections and best.exists() and paths[0].exists() and best.read_bytes() == paths[0].read_bytes():
-            paths += [best, self.study.folder / TRIALS_FILE]
-        return {path.name: path for path in paths if path.exists()}
 
     def _log(self, run_id: str, metrics: list["Metric"], params: dict[str, Any]) -> None:
         from mlflow.entities import Param

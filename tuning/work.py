@@ -9,6 +9,7 @@ from hcan.unit import Outputs, Result, Unit
 @dataclass(frozen=True)
 class Job:
     unit: Unit
+    stage: str
     name: str
     trial: int | None = None
 

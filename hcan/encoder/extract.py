@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from hcan.config import EncoderConfig
-from hcan.console import progress_bar
+from hcan.console import progress
 from hcan.data.features import Features, label_indices
 from hcan.data.turns import Corpus
 from hcan.encoder.finetune import Examples, FineTuning
@@ -37,8 +37,8 @@ def extract(
     }
     if config.epochs:
         origin["dev_f1"] = FineTuning(encoder, config, metric, checkpoint).run(examples("train"), examples("dev"))
-    with progress_bar("Encoding", sum(map(len, set(map(tuple, tokens)))), "token") as bar:
-        vectors = encoder.encode(tokens, encoder.pooling, bar.update).astype(np.float16)
+    with progress("Encoding", sum(map(len, set(map(tuple, tokens)))), "token") as advance:
+        vectors = encoder.encode(tokens, encoder.pooling, advance).astype(np.float16)
     if not np.isfinite(vectors).all():
         raise UserError(f"{config.model} gave features that are not finite in float16. Use another encoder.")
     return Features(corpus.turns, vectors, origin), encoder

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout
 
 from hcan.config import EncoderConfig
-from hcan.console import progress_bar, say
+from hcan.console import progress, say
 from hcan.encoder.network import Encoder, Tokens
 from hcan.errors import UserError
 from hcan.files import atomic
@@ -56,7 +56,7 @@ class FineTuning:
             self._restore()
             say(f"Resuming fine-tuning at step {self.steps_done} of {total}")
         saved = time.monotonic()
-        with progress_bar("Fine-tuning", total, "step", self.steps_done) as bar:
+        with progress("Fine-tuning", total, "step", self.steps_done) as advance:
             for epoch in range(self.steps_done // per_epoch, self.config.epochs):
                 order = np.random.default_rng(stream(self.config.seed, f"order {epoch}")).permutation(len(train.labels))
                 for start in range(self.steps_done % per_epoch * size, len(order), size):
@@ -67,7 +67,7 @@ class FineTuning:
                     if ends_epoch or time.monotonic() - saved > CHECKPOINT_SECONDS:
                         self._save()
                         saved = time.monotonic()
-                    bar.update()
+                    advance(1)
         self._set_weights(self.best_weights)
         return self.dev_f1
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 from transformers.utils.hub import cached_file
 
 from hcan.config import EncoderConfig
+from hcan.console import Advance
 from hcan.errors import UserError
 from hcan.packing import pack_lanes
 
@@ -55,9 +56,9 @@ class Encoder(nn.Module):
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
             raise OSError("it has no tokenizer files.")
         self.packable = kind.model_type in PACKABLE
-        attention = {"attn_implementation": "sdpa"} if self.packable else {}
+        options |= {"attn_implementation": "sdpa"} if self.packable else {}
         self.model, loaded = transformers.AutoModel.from_pretrained(
-            config.model, dtype=torch.float32, output_loading_info=True, **attention, **options
+            config.model, dtype=torch.float32, output_loading_info=True, **options
         )
         if missing := sorted(name for name in loaded["missing_keys"] if not name.startswith("pooler.")):
             raise OSError(f"it has no weights for {missing[0]}.")
@@ -102,7 +103,7 @@ class Encoder(nn.Module):
         return torch.stack([states[lanes, starts] for states in layers]).mean(0)
 
     @torch.no_grad()
-    def encode(self, tokens: Tokens, pooling: str, advance: Callable[[int], object]) -> NDArray[np.float32]:
+    def encode(self, tokens: Tokens, pooling: str, advance: Advance) -> NDArray[np.float32]:
         """Like `forward`, for any number of utterances. Each distinct one is encoded once."""
         self.eval()
         distinct = sorted(dict.fromkeys(map(tuple, tokens)), key=len, reverse=True)

@@ -71,4 +71,4 @@ class EAE(nn.Module):
 
     def _by_head(self, grid: Tensor) -> Tensor:
         """[length, lanes, size] to [lanes, heads, length, size / heads], without a copy."""
-        return grid.unflatten(2, (self.heads, -1)).permute(1, 2, 0, 3)
+        return grid.view(*grid.shape[:2], self.heads, -1).permute(1, 2, 0, 3)

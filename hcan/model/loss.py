@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, normalize
 
 from hcan.batch import Batch
 from hcan.config import LossConfig
@@ -41,7 +41,7 @@ def cognitive_loss(model: HCAN, batch: Batch, config: LossConfig) -> Loss:
         if at_input:
             noisy = model(batch.features + _noise(gradient, config.epsilon), batch.layout).final
         else:
-            # Eq. 8 is linear in λ(v̂): the gradient there is this one times W_D, and noise moves the logits by W_D·noise.
+            # Eq. 8 is linear: the gradient at λ(v̂) is this one times W_D, and noise moves the logits by W_D·noise.
             noise = _noise(gradient @ model.w_d.weight.detach(), config.epsilon)
             noisy = model.w_o(logits.recognised + model.w_d(noise))
         adversarial = cross + cross_entropy(noisy, batch.labels, ignore_index=UNLABELLED)  # eq. 14
@@ -53,4 +53,4 @@ def _noise(gradient: Tensor, epsilon: float) -> Tensor:
     """Eq. 13: for each turn, length ε along the gradient. No gradient, no noise."""
     # A confident turn's gradient is so small that its square underflows, so scale it up first.
     direction = gradient / gradient.abs().amax(1, keepdim=True).clamp_min(torch.finfo(gradient.dtype).tiny)
-    return direction * (epsilon / direction.norm(dim=1, keepdim=True).clamp_min(1e-12))
+    return epsilon * normalize(direction, dim=1)

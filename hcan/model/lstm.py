@@ -18,7 +18,7 @@ def run_lstm(lstm: nn.LSTM, x: Tensor, layout: Layout) -> Tensor:
     weights: list[Any] = lstm.all_weights  # for each direction: W_ih, W_hh, b_ih, b_hh
     inputs = x, x.index_select(0, layout.mirrored)
     gates = torch.stack([linear(rows, w[0], w[2] + w[3]) for rows, w in zip(inputs, weights, strict=True)])
-    forward, backward = Recurrence.apply(gates, weights[0][1], weights[1][1], layout)
+    forward, backward = Recurrence.apply(gates, weights[0][1], weights[1][1], layout)  # type: ignore[no-untyped-call]
     return torch.cat([forward, backward.index_select(0, layout.mirrored)], 1)
 
 

@@ -1,0 +1,1 @@
+"""Speed comparisons. docs/performance.md has the method and the figures."""

@@ -1,0 +1,80 @@
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import run
+from tuning.study import Study
+
+SPACE = """
+model.width: {choice: [4, 8]}
+model.lstm_layers: {choice: [1, 2]}
+loss.alpha: {low: 0.01, high: 1, log: true}
+train.lr: {low: 1e-4, high: 0.05, log: true}
+train.batch_size: 8
+train.epochs: 6
+"""
+TRIALS = 10  # enough for the sampler to leave its random start
+
+
+@dataclass
+class Workspace:
+    """A folder in which a user runs commands on the toy data."""
+
+    path: Path
+
+    @classmethod
+    def create(cls, path, feature_file, space=SPACE):
+        shutil.copy(feature_file, path / "toy.parquet")
+        (path / "space.yaml").write_text(space)
+        return cls(path)
+
+    def arguments(self, *extra):
+        fixed = "--dataset toy.parquet --space space.yaml --seeds 2 --concurrency 1"
+        return "tuning.search", *fixed.split(), "--trials", TRIALS, *extra
+
+    def search(self, *extra, **options):
+        return run(*self.arguments(*extra), cwd=self.path, **options)
+
+    @property
+    def folder(self):
+        return self.path / "runs/toy/features"
+
+    @property
+    def study(self):
+        return Study(self.folder)
+
+    def validation_history(self):
+        """All that a search did, apart from times and test scores."""
+        results = ((record.name, record.result) for record in self.study.records)
+        return sorted((name, it.unit.config.key, it.status, it.curve, it.best_epoch) for name, it in results)
+
+    def mlflow_runs(self, store="mlflow.db", experiment="toy"):
+        from mlflow import MlflowClient
+
+        client = MlflowClient(f"sqlite:///{self.path / store}")
+        found = client.get_experiment_by_name(experiment).experiment_id
+        return client, client.search_runs([found], order_by=["metrics.dev_f1 DESC"])
+
+
+@pytest.fixture
+def workspace(tmp_path, feature_file):
+    return Workspace.create(tmp_path, feature_file)
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, feature_file):
+    """One whole search, which tests only read."""
+    workspace = Workspace.create(tmp_path_factory.mktemp("finished"), feature_file)
+    done = workspace.search("--json")
+    workspace.answer, workspace.log = json.loads(done.stdout), done.stderr
+    return workspace
+
+
+@pytest.fixture
+def copied(workspace, finished):
+    """That study as a colleague would receive it, without its MLflow store."""
+    shutil.copytree(finished.path / "runs", workspace.path / "runs")
+    return workspace

@@ -1,0 +1,42 @@
+from statistics import mean
+
+import pytest
+
+from hcan.unit import Epoch, Result, Unit
+from tests.helpers import tiny_config
+from tuning.record import SearchPlan
+from tuning.sampling import Proposer
+from tuning.space import Choice, Range, Space
+
+ALPHA = {"loss.alpha": Range(low=0.0, high=1.0)}
+
+
+def search(dimensions, trials, sampler="tpe", seed=0, cold=True):
+    """The score peaks at α = 0.8."""
+    plan = SearchPlan(space=Space(base=tiny_config(), dimensions=dimensions), seed=seed, sampler=sampler, cold=cold)
+    proposer, configs = Proposer(plan), []
+    for number in range(trials):
+        if config := next(proposer.proposals(number, {config.key for config in configs}), None):
+            epoch = Epoch(losses={}, dev_f1=100 - 100 * abs(config.loss.alpha - 0.8), train_seconds=1, seconds=1)
+            unit = Unit(config=config, data_hash="", seed=0)
+            proposer.observe(Result(unit=unit, status="finished", epochs=(epoch,), started=0, ended=0))
+            configs.append(config)
+    return configs
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "gp"])
+def test_a_sampler_closes_in_on_the_peak(sampler):
+    guided, blind = (
+        mean(abs(it.loss.alpha - 0.8) for it in search(ALPHA, 20, name)[12:]) for name in (sampler, "random")
+    )
+    assert guided < blind / 2
+
+
+def test_the_seed_decides_the_proposals_and_cold_drops_the_first_trial():
+    assert search(ALPHA, 3) == search(ALPHA, 3) != search(ALPHA, 3, seed=1)
+    assert search(ALPHA, 1, cold=False) == [tiny_config()] != search(ALPHA, 1)
+
+
+def test_a_finite_space_is_covered_without_a_repeat():
+    configs = search({"model.lstm_layers": Range(low=1, high=6), "loss.alpha": Choice(choice=[0.1, 0.5, 0.8])}, 20)
+    assert len(configs) == len(set(configs)) == 18
