@@ -16,6 +16,7 @@ from hcan.errors import UserError
 from hcan.metrics import Metric
 from hcan.model.loss import Loss, cognitive_loss
 from hcan.model.network import HCAN
+from hcan.optimizer import Adam
 from hcan.seeds import stream
 from hcan.unit import Epoch, Outputs, Result, Unit
 
@@ -52,9 +53,7 @@ class Training:
         self.unit, self.data, config = unit, data, unit.config
         self.metric = Metric(config.train.metric, data.labels)
         self.model = HCAN(data.train.features.shape[1], len(data.labels), config.model, unit.seed).to(device)
-        self.optimizer = torch.optim.AdamW(
-            self.model.parameters(), config.train.lr, weight_decay=config.train.weight_decay, fused=True
-        )
+        self.optimizer = Adam(self.model.parameters(), config.train.lr, config.train.weight_decay)
         self._batch_order = np.random.default_rng(stream(unit.seed, "batch order"))
         self._best_weights: dict[str, Tensor] = {}
 
@@ -81,15 +80,13 @@ class Training:
     def _train_epoch(self, number: int) -> dict[str, float]:
         self.model.train()
         torch.manual_seed(stream(self.unit.seed, f"dropout in epoch {number}"))
-        config, parameters = self.unit.config, list(self.model.parameters())
+        config = self.unit.config
         sums, labelled = self.data.train.features.new_zeros(len(Loss._fields)), 0
         for batch in self.data.train.shuffled(config.train.batch_size, self._batch_order):
             if not batch.labelled:
                 continue
             loss = cognitive_loss(self.model, batch, config.loss)
-            loss.total.backward(inputs=parameters)
-            self.optimizer.step()
-            self.optimizer.zero_grad()
+            self.optimizer.minimise(loss.total)
             sums.add_(torch.stack(loss).detach(), alpha=batch.labelled)
             labelled += batch.labelled
         return dict(zip(Loss._fields, (sums / labelled).tolist(), strict=True))

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import secrets
+import signal
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,8 +51,10 @@ def connect(resources: Resources) -> Iterator[Share]:
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_USAGE_STATS_REPORT_URL="disabled://")
     address = resources.address or os.environ.get("RAY_ADDRESS") or _cluster_on_this_machine() or "local"
     os.environ["RAY_ADDRESS"] = address  # parts of Ray read the variable and not the argument
+    on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         _start_private() if address == "local" else _join(address)
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray puts in its own, which prints a crash report
         import ray
 
         yield share_out([node["Resources"] for node in ray.nodes() if node["Alive"]], resources)

@@ -95,8 +95,8 @@ def test_a_local_run_stays_on_loopback_and_out_of_the_home_folder(workspace):
     home.mkdir()
     env = {name: os.environ[name] for name in ("PATH", "HCAN_CACHE_DIR", "CUDA_VISIBLE_DEVICES")} | {"HOME": str(home)}
     network = (
-        "ip link set lo up && ip link add a type veth peer name b && ip address add 192.0.2.1/24 dev a"
-        ' && ip link set a up && ip link set b up && exec "$@"'
+        "ip link set lo up && ip link add near type veth peer name far && ip address add 192.0.2.1/24 dev near"
+        ' && ip link set near up && ip link set far up && exec "$@"'
     )
     namespace = ["unshare", "-rnpf", "--mount-proc", "--kill-child", "sh", "-c", network, "sh"]
     watch = ["strace", "-f", "--seccomp-bpf", "-o", trace, "-e", "trace=bind,connect,sendto,sendmmsg", "-s", "0"]

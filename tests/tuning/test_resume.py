@@ -23,7 +23,7 @@ def test_an_interrupted_search_resumes_to_the_same_end(workspace, finished):
     assert (status["state"], status["trial_budget"]) == ("running search", TRIALS)
     assert 3 <= status["trials"] < TRIALS
     assert "Another command is working on" in second.stderr
-    assert search.returncode == 128 + signal.SIGTERM
+    assert search.returncode == 128 + signal.SIGTERM, log
     assert "Traceback" not in log
     assert not (workspace.folder / "best.yaml").exists()
     assert "RUNNING" not in {run.info.status for run in workspace.mlflow_runs()[1]}

@@ -5,8 +5,9 @@ from statistics import mean, stdev
 import pytest
 
 from tests.tuning.conftest import TRIALS
+from tuning.mirror import Mirror
 from tuning.study import Study
-from tuning.tracking import Mirror, Tracker, without_credentials
+from tuning.tracking import Tracker, without_credentials
 
 
 def units(runs):
@@ -48,17 +49,19 @@ def test_the_tracking_address_is_honoured_and_an_empty_store_is_filled_once(copi
     for _ in range(2):
         copied.search(env={"MLFLOW_TRACKING_URI": "sqlite:///other.db"})
     assert not (copied.path / "mlflow.db").exists()
+    assert str(finished.path).encode() not in (copied.path / "other.db").read_bytes()
     assert len(copied.mlflow_runs("other.db")[1]) == len(finished.mlflow_runs()[1])
 
 
 def test_a_half_logged_run_is_completed_and_a_deleted_experiment_is_left_deleted(copied, monkeypatch):
     monkeypatch.chdir(copied.path)
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{copied.path}/mlflow.db")
+    uri = f"sqlite:///{copied.path}/mlflow.db"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
     study = Study(copied.folder)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Mirror, "_close", lambda *_: 1 / 0)
-        Mirror(study).catch_up()
-    Mirror(study).catch_up()
+        Mirror(study, uri).catch_up()
+    Mirror(study, uri).catch_up()
     client, runs = copied.mlflow_runs()
     assert len(units(runs)) == len(study.records)
     assert "RUNNING" not in {run.info.status for run in runs}

@@ -1,0 +1,182 @@
+"""What MLflow is told about a study. A unit is logged when it has ended, with its true times and status."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+from statistics import mean, stdev
+from typing import Any
+
+import mlflow
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run, ViewType
+
+from hcan.files import atomic, cache_folder, digest
+from tuning.artifacts import stage_files
+from tuning.record import Record, Stage
+from tuning.study import Study
+
+STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "pruned": "KILLED", "interrupted": "KILLED"}
+
+
+class Mirror:
+    """Runs carry the study's id and their own in tags, so that catching up never logs anything twice."""
+
+    def __init__(self, study: Study, uri: str) -> None:
+        self.study = study
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        with FileLock(cache_folder() / "mlflow.lock"):  # two commands cannot both create one store or experiment
+            if uri.startswith("sqlite:///") and "?" not in uri:
+                _ensure_sqlite_store(Path(uri.removeprefix("sqlite:///")))
+            self.client = MlflowClient(uri)
+            self.experiment = self._experiment(study.header.dataset)
+        self.run_ids: dict[str, str] = {}
+        self.versions: dict[str, str | None] = {}  # of what is logged whole
+        self.deleted: set[str] = set()
+        token, ours = None, f"tags.`hcan.study_id` = '{study.header.id}'"
+        while token != "":
+            page = self.client.search_runs([self.experiment], ours, ViewType.ALL, page_token=token)
+            for run in page:
+                self._remember(run)
+            token = page.token or ""
+        self.records_done = 0
+
+    def _experiment(self, dataset: str) -> str:
+        for attempt in count(1):  # a deleted experiment keeps its name
+            name = dataset if attempt == 1 else f"{dataset} ({attempt})"
+            found = self.client.get_experiment_by_name(name)
+            if found is None:
+                return self.client.create_experiment(name, tags={"mlflow.experimentKind": "custom_model_development"})
+            if found.lifecycle_stage == "active":
+                return str(found.experiment_id)
+        raise AssertionError
+
+    def _remember(self, run: Run) -> None:
+        key = run.data.tags["hcan.id"]
+        self.run_ids[key], self.versions[key] = run.info.run_id, run.data.tags.get("hcan.version")
+        if run.info.lifecycle_stage != "active":
+            self.deleted.add(key)
+
+    def catch_up(self) -> None:
+        # The driver goes on writing meanwhile. In this order, no stage is closed before its last record is in hand.
+        stages = self.study.state.stages
+        records = list(self.study.records)
+        for record in records[self.records_done :]:
+            if self.versions.get(record.id) is None and record.id not in self.deleted:
+                self._log_unit(record)
+        self.records_done = len(records)
+        for key, stage in stages.items():
+            if key not in self.deleted:
+                self._log_stage(key, stage, records)
+
+    def _run_id(self, key: str, name: str, started: float, tags: dict[str, str]) -> str:
+        if key not in self.run_ids:
+            study = self.study.folder.resolve().name
+            tags = tags | {"hcan.study_id": self.study.header.id, "hcan.id": key, "study": study}
+            self._remember(self.client.create_run(self.experiment, _milliseconds(started), tags, f"{study}: {name}"))
+        return self.run_ids[key]
+
+    def _parent_id(self, key: str) -> str:
+        stage = self.study.state.stages[key]
+        return self._run_id(key, key[:16], stage.started, {"stage": stage.kind, "level": "stage"})
+
+    def _log_unit(self, record: Record) -> None:
+        result, unit = record.result, record.result.unit
+        tags = {
+            "mlflow.parentRunId": self._parent_id(record.stage),
+            "stage": self.study.state.stages[record.stage].kind,
+            "level": "run",
+            "outcome": result.status,
+            "config_key": unit.config.key,
+            **({"reason": result.reason[:1000]} if result.reason else {}),
+            **({} if record.trial is None else {"trial": str(record.trial)}),
+            **result.environment,
+            **record.libraries,
+        }
+        run_id = self._run_id(record.id, record.name, result.started, tags)
+        metrics, moment = [], result.started
+        for step, epoch in enumerate(result.epochs, 1):
+            moment += epoch.seconds
+            values = {f"epoch/loss_{name}": value for name, value in epoch.losses.items()}
+            metrics += _metrics(values | {"epoch/dev_f1": epoch.dev_f1}, moment, step)
+        if result.status != "failed":  # the table shows a metric's last value, so the best has a name of its own
+            summary = {"dev_f1": result.dev_f1, "test_f1": result.test_f1, "best_epoch": result.best_epoch}
+            metrics += _metrics(summary | {"seconds": result.seconds}, result.ended)
+        self._log(run_id, metrics, unit.config.flat() | {"seed": unit.seed, "data_hash": unit.data_hash})
+        self._close(record.id, result.status, result.ended, "whole")
+
+    def _log_stage(self, key: str, stage: Stage, records: list[Record]) -> None:
+        files = stage_files(self.study, key) if stage.status == "finished" else []
+        version = digest([stage.model_dump(), *map(_fingerprint, files)])
+        if self.versions.get(key) == version:
+            return
+        run_id = self._parent_id(key)
+        children = [record for record in records if record.stage == key]
+        params = {"data_hash": self.study.header.data_hash, "train.metric": self.study.header.metric}
+        if children and stage.kind not in ("search", "confirm"):
+            params |= children[0].result.unit.config.flat()
+        summary = _summary(children, stage.kind) if stage.ended else {}
+        self._log(run_id, _metrics(summary, stage.ended or 0, len(children)), params)
+        for path in files:
+            if path.is_dir():
+                self.client.log_artifacts(run_id, str(path), path.name)
+            else:
+                self.client.log_artifact(run_id, str(path))
+        self._close(key, stage.status, stage.ended, version)
+
+    def _log(self, run_id: str, metrics: list[Metric], params: dict[str, Any]) -> None:
+        self.client.log_batch(run_id, metrics, [Param(key, str(value)) for key, value in params.items()])
+
+    def _close(self, key: str, status: str, ended: float | None, version: str) -> None:
+        if ended is None:
+            self.client.update_run(self.run_ids[key], STATUS[status])
+        else:
+            self.client.set_terminated(self.run_ids[key], STATUS[status], _milliseconds(ended))
+        self.client.set_tag(self.run_ids[key], "hcan.version", version)
+        self.versions[key] = version
+
+
+def _ensure_sqlite_store(path: Path) -> None:
+    """MLflow takes many seconds to create a store, and an interrupt leaves it broken. So copy a blank one."""
+    if path.exists():
+        return
+    blank = cache_folder() / f"mlflow-{mlflow.__version__}.db"
+    if not blank.exists():
+        with atomic(blank) as draft:
+            MlflowClient(f"sqlite:///{draft}")
+            with closing(sqlite3.connect(draft)) as store, store:
+                store.execute("PRAGMA secure_delete = ON")
+                store.execute("DELETE FROM experiments")  # the default one names this folder; MLflow makes it anew
+    with atomic(path) as draft:
+        shutil.copyfile(blank, draft)
+
+
+def _fingerprint(path: Path) -> str:
+    return digest((path / "model.json" if path.is_dir() else path).read_bytes().hex())
+
+
+def _summary(children: list[Record], kind: str) -> dict[str, float | None]:
+    """Mean and sample standard deviation. A search counts its pruned trials; other stages count only whole runs."""
+    counted = ("finished", "pruned") if kind == "search" else ("finished",)
+    scores: dict[str, list[float]] = {}
+    for record in children:
+        if record.result.status in counted:
+            scores.setdefault("dev_f1", []).append(record.result.dev_f1)
+            if record.result.test_f1 is not None:
+                scores.setdefault("test_f1", []).append(record.result.test_f1)
+            if kind == "confirm":
+                scores.setdefault(f"trial_{record.trial}/dev_f1", []).append(record.result.dev_f1)
+    summary: dict[str, float | None] = {"runs": len(children)}
+    for name, values in scores.items():
+        summary |= {f"{name}_mean": mean(values), f"{name}_std": stdev(values) if len(values) > 1 else None}
+    return summary
+
+
+def _metrics(values: dict[str, Any], moment: float, step: int = 0) -> list[Metric]:
+    return [Metric(name, value, _milliseconds(moment), step) for name, value in values.items() if value is not None]
+
+
+def _milliseconds(seconds: float) -> int:
+    return round(seconds * 1000)
