@@ -5,9 +5,10 @@ and a resumed search goes on as the uninterrupted one would have.
 """
 
 import heapq
+import random
 import warnings
 from collections.abc import Callable, Collection, Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import optuna
@@ -23,6 +24,8 @@ from tuning.space import Choice, Range
 
 RANDOM_TRIALS = 8  # before a sampler has enough to learn from
 REMEMBERED = 64  # of the best trials, and of the latest; this keeps the time per proposal constant
+SHORTLIST = 4  # of the sampler's proposals, of which the cheap ones are likelier to run
+THRIFT = 2  # the odds fall with this power of the cost
 SAMPLERS: dict[str, Callable[[int], BaseSampler]] = {
     "tpe": lambda seed: TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS, multivariate=True),
     "gp": lambda seed: GPSampler(seed=seed, n_startup_trials=RANDOM_TRIALS),
@@ -38,10 +41,17 @@ def _distribution(dimension: Choice | Range) -> BaseDistribution:
     return FloatDistribution(dimension.low, dimension.high, log=dimension.log)
 
 
+def relative_cost(config: Config) -> float:
+    """Roughly the time of an epoch. It comes from the config alone, so that the hardware never steers a search."""
+    layers, loss = config.model.lstm_layers, config.loss
+    passes = 2 if loss.noise_site == "input" and loss.beta > 0 and loss.adversarial else 1
+    return passes * (config.model.width**2 * (2 + layers) / 3 + 6000 * (1 + layers))  # products, and fixed overhead
+
+
 class Proposer:
-    def __init__(self, plan: SearchPlan) -> None:
+    def __init__(self, plan: SearchPlan, thrift: float = THRIFT) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self.plan = plan
+        self.plan, self.thrift = plan, thrift
         self.distributions = {key: _distribution(dimension) for key, dimension in plan.space.dimensions.items()}
         self.history: list[FrozenTrial] = []
 
@@ -52,18 +62,23 @@ class Proposer:
         score = 0 if result.status == "failed" else result.dev_f1
         self.history.append(create_trial(params=params, distributions=self.distributions, value=score))
 
-    def proposals(self, number: int, taken: Collection[str]) -> Iterator[Config]:
-        """Configs for trial `number`, the sampler's favourites first, whose keys are not `taken`."""
-        seed = int(digest([self.plan.seed, number])[:8], 16)
-        first = [self.plan.space.first_trial()] if number == 0 and not self.plan.cold else []
-        points = chain(
-            first,
-            islice(self._ask(SAMPLERS[self.plan.sampler](seed)), 8),
+    def propose(self, number: int, taken: Collection[str]) -> Config | None:
+        """A config for trial `number` whose key is not `taken`, or None if the space has no more."""
+        space, seed = self.plan.space, int(digest([self.plan.seed, number])[:8], 16)
+        if number == 0 and not self.plan.cold:
+            return space.config(space.first_trial())
+        sources = (
+            islice(self._ask(SAMPLERS[self.plan.sampler](seed)), SHORTLIST),
             # A sampler can keep coming back to the same points of a small space.
             islice(self._ask(RandomSampler(seed)), 32),
-            self.plan.space.grid(),
+            space.grid(),
         )
-        return (config for config in map(self.plan.space.config, points) if config.key not in taken)
+        for points in sources:
+            fresh = (config for config in map(space.config, points) if config.key not in taken)
+            if shortlist := list(islice(fresh, SHORTLIST)):
+                odds = [relative_cost(config) ** -self.thrift for config in shortlist]
+                return random.Random(seed).choices(shortlist, odds)[0]
+        return None
 
     def _ask(self, sampler: BaseSampler) -> Iterator[dict[str, Any]]:
         best = heapq.nlargest(REMEMBERED, self.history[:-REMEMBERED], key=lambda trial: trial.value or 0)

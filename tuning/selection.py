@@ -109,7 +109,7 @@ class Search:
         if not self.may_start():
             return None
         number = next(self.numbers)
-        config = next(self.proposer.proposals(number, self.taken), None)
+        config = self.proposer.propose(number, self.taken)
         if config is None:
             say(f"The space has no more than these {self.started} configs.")
             return None

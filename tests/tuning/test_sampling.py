@@ -16,7 +16,7 @@ def search(dimensions, trials, sampler="tpe", seed=0, cold=True):
     plan = SearchPlan(space=Space(base=tiny_config(), dimensions=dimensions), seed=seed, sampler=sampler, cold=cold)
     proposer, configs = Proposer(plan), []
     for number in range(trials):
-        if config := next(proposer.proposals(number, {config.key for config in configs}), None):
+        if config := proposer.propose(number, {config.key for config in configs}):
             epoch = Epoch(losses={}, dev_f1=100 - 100 * abs(config.loss.alpha - 0.8), train_seconds=1, seconds=1)
             unit = Unit(config=config, data_hash="", seed=0)
             proposer.observe(Result(unit=unit, status="finished", epochs=(epoch,), started=0, ended=0))
@@ -40,3 +40,8 @@ def test_the_seed_decides_the_proposals_and_cold_drops_the_first_trial():
 def test_a_finite_space_is_covered_without_a_repeat():
     configs = search({"model.lstm_layers": Range(low=1, high=6), "loss.alpha": Choice(choice=[0.1, 0.5, 0.8])}, 20)
     assert len(configs) == len(set(configs)) == 18
+
+
+def test_cheap_configs_are_tried_more_often_but_not_only():
+    widths = [it.model.width for it in search(ALPHA | {"model.width": Choice(choice=[64, 256])}, 100, "random")]
+    assert 0 < widths.count(256) < 30
