@@ -14,7 +14,7 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
-from optuna.trial import FrozenTrial, create_trial
+from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from hcan.config import Config
 from hcan.files import digest
@@ -86,5 +86,6 @@ class Proposer:
         study.add_trials(best + self.history[-REMEMBERED:])
         while True:
             with warnings.catch_warnings(action="ignore"):
-                params = study.ask(self.distributions).params
-            yield params
+                trial = study.ask(self.distributions)
+            study.tell(trial, state=TrialState.FAIL)  # a sampler ignores it, whereas it steers clear of a running one
+            yield trial.params

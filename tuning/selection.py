@@ -41,8 +41,11 @@ def choose_winner(session: Session, plan: SearchPlan, budget: Budget, spent_seco
         if not search.leaders:
             raise UserError(f"Every trial failed. {_commonest_failure(study.trials)}")
     with session.stage("confirm", "confirm"):
-        candidates = _confirm(session, search.leaders, plan.seed, clock)
-        winner = next(record for record in search.leaders if record.trial == candidates[0].trial)
+        # An earlier winner stands again, and first: only better scores on the same seeds unseat it.
+        holder = [record for record in study.trials if last and record.trial == last.candidates[0].trial]
+        field = holder + [record for record in search.leaders if record not in holder]
+        candidates = _confirm(session, field, plan.seed, clock)
+        winner = next(record for record in field if record.trial == candidates[0].trial)
         selection = Selection(
             budget=budget,
             trials=len(study.trials),

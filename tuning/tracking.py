@@ -10,13 +10,10 @@ import re
 import threading
 from functools import partial
 from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from hcan.console import say
 from tuning.study import Study
-
-if TYPE_CHECKING:
-    pass
 
 RETRY_SECONDS = 5
 MLFLOW_DEFAULTS = {
