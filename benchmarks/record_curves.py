@@ -9,20 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from hcan.config import Config
+from benchmarks.common import compared_space
 from hcan.data.features import read_features
-from hcan.presets import SMALL
 from hcan.training import Resident, Training
 from hcan.unit import Unit
-from tuning.space import Choice, Space, load_space
+from tuning.space import Choice, Space
 
-SPACE_FILE = Path(__file__).with_name("space.yaml")
 CURVES = Path(__file__).with_name("curves")
 WIDTH_ODDS = (0.6, 0.27, 0.13)  # wide configs are dear to record
-
-
-def compared_space() -> Space:
-    return load_space(SPACE_FILE, Config().updated(SMALL, "default"), {})
 
 
 def draw(space: Space, number: int) -> dict[str, Any]:
