@@ -21,10 +21,11 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from benchmarks.common import DATASETS, Bench, Rows, compared_space
 from benchmarks.record_curves import CURVES
 from hcan.unit import Epoch, Result, Unit
+from tuning.confirm import CONFIRM_SEEDS
 from tuning.pruning import Halving
 from tuning.record import SearchPlan
 from tuning.sampling import THRIFT, Proposer
-from tuning.selection import CANDIDATES, CONFIRM_SEEDS, CONFIRM_TIME_SHARE
+from tuning.selection import CANDIDATES, CONFIRM_TIME_SHARE
 from tuning.space import Choice
 
 SPACE = compared_space()

@@ -1,8 +1,11 @@
 """The code, libraries and hardware behind a result."""
 
+import gc
 import os
 import platform
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -50,3 +53,16 @@ def _processor() -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
     return named[1] if named else platform.machine()
+
+
+@contextmanager
+def gpu_memory(advice: str) -> Iterator[None]:
+    """Explain running out of it, and hand it back afterwards: trials may come next on the same card."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise UserError(f"The GPU ran out of memory. {advice}") from None
+    finally:
+        if torch.cuda.is_initialized():
+            gc.collect()
+            torch.cuda.empty_cache()

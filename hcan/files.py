@@ -38,7 +38,7 @@ def digest_files(folder: Path, pattern: str) -> str:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield where to build a file or folder. It takes the place of `path` only once it is whole."""
+    """Yield where to build a file or folder, which becomes `path` once it is whole. A full folder is never replaced."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
         draft = Path(scratch, "new")
@@ -46,8 +46,6 @@ def atomic(path: Path) -> Iterator[Path]:
         if draft.is_file():
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
-        elif path.is_dir():
-            path.rename(Path(scratch, "old"))
         draft.replace(path)
 
 

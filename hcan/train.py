@@ -22,7 +22,7 @@ def train(arguments: Namespace) -> Answer:
     import torch
 
     from hcan.encoder.cache import prepare_features
-    from hcan.environment import choose_device
+    from hcan.environment import choose_device, gpu_memory
     from hcan.saved import write_model
     from hcan.training import Resident, Training
     from hcan.unit import Unit
@@ -32,10 +32,11 @@ def train(arguments: Namespace) -> Answer:
     if arguments.threads:
         torch.set_num_threads(arguments.threads)
     unit = Unit(config=config, data_hash=features.data_hash, seed=arguments.seed or 0, final=True)
-    training = Training(unit, Resident.of(features.splits, device))
-    while training.result.status == "running":
-        epochs = training.step().epochs
-        say(f"epoch {len(epochs):>2}  loss {epochs[-1].losses['total']:.4f}  validation F1 {epochs[-1].dev_f1:.2f}")
+    with gpu_memory("Lower train.batch_size or model.width."):
+        training = Training(unit, Resident.of(features.splits, device))
+        while training.result.status == "running":
+            epochs = training.step().epochs
+            say(f"epoch {len(epochs):>2}  loss {epochs[-1].losses['total']:.4f}  validation F1 {epochs[-1].dev_f1:.2f}")
 
     result = training.result
     speed = len(features.splits.train.labels) / median(epoch.train_seconds for epoch in result.epochs)

@@ -41,11 +41,18 @@ def export_model(study: Study, config: Config, folder: Path) -> None:
     write_model(folder, run.result, study.weights(run), study.features)
 
 
+def _discard(model: Path) -> None:
+    """The record can make it again. Its description goes first, so that no remnant passes for a model."""
+    (model / "model.json").unlink(missing_ok=True)
+    shutil.rmtree(model, ignore_errors=True)
+
+
 def write_final(study: Study, config: Config) -> Path:
     """Write a retrained config's files, and return where users find them."""
     folder = final_folder(study, config)
     write_text(folder / "config.yaml", config_text(study, config))
     if describe_model(folder / "model").get("seed") != _exported_run(study, config).result.unit.seed:
+        _discard(folder / "model")
         export_model(study, config, folder / "model")
     if config != study.winner:
         return folder
@@ -58,7 +65,7 @@ def write_winner(study: Study) -> None:
     assert study.winner
     shown, model = study.folder / "model", final_folder(study, study.winner) / "model"
     if describe_model(shown) != describe_model(model):
-        shutil.rmtree(shown, ignore_errors=True)  # it is a copy of a folder in finals/
+        _discard(shown)
         if model.exists():
             with atomic(shown) as draft:
                 share_folder(model, draft)

@@ -39,6 +39,7 @@ class Share:
     cpus: float
     gpus: float
     threads: int
+    device: str
 
     def __str__(self) -> str:
         gpu = f"{self.gpus:g} of a GPU and " if self.gpus else ""
@@ -123,4 +124,6 @@ def share_out(nodes: list[dict[str, float]], asked: Resources) -> Share:
     slots = min(asked.concurrency or room, room) if gpus else asked.concurrency or room
     crowding = math.ceil(slots / room)
     cpus = min(asked.threads, *(cores / (count * crowding) for count, cores in per_node if count))
-    return Share(slots, math.floor(cpus * RESOLUTION) / RESOLUTION, gpus, asked.threads)
+    return Share(
+        slots, math.floor(cpus * RESOLUTION) / RESOLUTION, gpus, asked.threads, asked.device if gpus else "cpu"
+    )

@@ -30,15 +30,14 @@ def export(arguments: Namespace) -> Answer:
             require_vacant(arguments.model)
             if not study.final_runs(config):
                 raise UserError("The winner has no model yet. Run the search command again to finish it.")
+            export_model(study, config, arguments.model)
+            say(f"Model: {arguments.model}")
         if arguments.to:
             text = (json.dumps(answer.data, indent=2) if arguments.to.suffix.lower() == ".json" else answer.text) + "\n"
             if arguments.to.exists() and arguments.to.read_bytes() != text.encode():
                 raise UserError(f"{arguments.to} already holds something else. Remove it, or name another file.")
             write_text(arguments.to, text)
             say(f"Config: {arguments.to}")
-        if arguments.model:
-            export_model(study, config, arguments.model)
-            say(f"Model: {arguments.model}")
     return combine(answers)
 
 

@@ -21,6 +21,7 @@ class Final:
 
 
 def retrain(session: Session, config: Config, root_seed: int, count: int) -> Final:
+    config = session.unit(config, 0).config
     baseline = Config(encoder=config.encoder).updated(NO_CONTEXT | {"train.metric": config.train.metric}, "baseline")
     stages = ("retrain", retrain_stage(config), config), ("no-context", "no-context", baseline)
     jobs, study = [], session.study

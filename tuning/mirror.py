@@ -34,6 +34,7 @@ class Mirror:
             self.experiment = self._experiment(study.header.dataset)
         self.run_ids: dict[str, str] = {}
         self.versions: dict[str, str | None] = {}  # of what is logged whole
+        self.file_versions: dict[str, str | None] = {}
         self.deleted: set[str] = set()
         token, ours = None, f"tags.`hcan.study_id` = '{study.header.id}'"
         while token != "":
@@ -56,6 +57,7 @@ class Mirror:
     def _remember(self, run: Run) -> None:
         key = run.data.tags["hcan.id"]
         self.run_ids[key], self.versions[key] = run.info.run_id, run.data.tags.get("hcan.version")
+        self.file_versions[key] = run.data.tags.get("hcan.files")
         if run.info.lifecycle_stage != "active":
             self.deleted.add(key)
 
@@ -70,6 +72,11 @@ class Mirror:
         for key, stage in stages.items():
             if key not in self.deleted:
                 self._log_stage(key, stage, records)
+
+    def send_files(self) -> None:
+        """Call this once the driver has stopped writing, and after `catch_up`, so that a refusal blocks nothing."""
+        for key in self.run_ids.keys() & self.study.state.stages.keys() - self.deleted:
+            self._log_files(key)
 
     def _run_id(self, key: str, name: str, started: float, tags: dict[str, str]) -> str:
         if key not in self.run_ids:
@@ -108,8 +115,7 @@ class Mirror:
         self._close(record.id, result.status, result.ended, "whole")
 
     def _log_stage(self, key: str, stage: Stage, records: list[Record]) -> None:
-        files = stage_files(self.study, key) if stage.status == "finished" else []
-        version = digest([stage.model_dump(), *map(_fingerprint, files)])
+        version = digest(stage.model_dump())
         if self.versions.get(key) == version:
             return
         run_id = self._parent_id(key)
@@ -119,12 +125,19 @@ class Mirror:
             params |= children[0].result.unit.config.flat()
         summary = _summary(children, stage.kind) if stage.ended else {}
         self._log(run_id, _metrics(summary, stage.ended or 0, len(children)), params)
-        for path in files:
-            if path.is_dir():
-                self.client.log_artifacts(run_id, str(path), path.name)
-            else:
-                self.client.log_artifact(run_id, str(path))
         self._close(key, stage.status, stage.ended, version)
+
+    def _log_files(self, key: str) -> None:
+        files, run_id = stage_files(self.study, key), self.run_ids[key]
+        version = digest(list(map(_fingerprint, files)))
+        if files and self.file_versions[key] != version:
+            for path in files:
+                if path.is_dir():
+                    self.client.log_artifacts(run_id, str(path), path.name)
+                else:
+                    self.client.log_artifact(run_id, str(path))
+            self.client.set_tag(run_id, "hcan.files", version)
+            self.file_versions[key] = version
 
     def _log(self, run_id: str, metrics: list[Metric], params: dict[str, Any]) -> None:
         self.client.log_batch(run_id, metrics, [Param(key, str(value)) for key, value in params.items()])

@@ -2,11 +2,12 @@
 
 from typing import Any, Literal
 
-from hcan.config import Config
-from hcan.unit import Result, Value
+from hcan.config import Config, EncoderConfig
+from hcan.unit import MATHEMATICS, Result, Value
 from tuning.space import Space
 
 STUDY_FORMAT = 1
+OUT_OF_TIME = "out of time"
 
 
 class Header(Value):
@@ -18,8 +19,10 @@ class Header(Value):
     kind: str | None  # the known data set that it is
     source_hash: str  # of the text, or of ready features
     data_hash: str  # of the features
-    encoder: dict[str, Any] | None
+    encoder: EncoderConfig | None
+    encoder_files: str | None  # a hash, where the encoder is a folder
     metric: str
+    mathematics: int = MATHEMATICS
 
 
 class SearchPlan(Value):
@@ -90,3 +93,4 @@ class State(Value):
     budget: Budget | None = None  # the latest asked for
     stages: dict[str, Stage] = {}
     selections: list[Selection] = []
+    written_off: list[str] = []  # ids of trials from searches in which every one failed

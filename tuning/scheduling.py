@@ -59,7 +59,8 @@ class _Feeder(_Unsaved, Searcher):
         return {"order": Order(job.unit)}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """The scheduler has already dealt with it."""
+        if error:  # no restarts are left
+            self.work.end(*self.running.pop(trial_id), None)
 
 
 class _Judge(_Unsaved, FIFOScheduler):
@@ -80,15 +81,17 @@ class _Judge(_Unsaved, FIFOScheduler):
         return self.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
-        job, latest = self.running.pop(trial.trial_id)
-        cause = [line for line in str(trial.get_pickled_error()).splitlines() if line.strip()][-1]
-        self.work.end(job, latest.stopped("failed", f"Its worker died {WORKER_RESTARTS + 1} times: {cause}"), None)
+        """Tune calls this before each restart too, so only note the cause."""
+        job, latest = self.running[trial.trial_id]
+        cause = str(trial.get_pickled_error()).strip().splitlines()[-1]
+        reason = f"Its worker died {WORKER_RESTARTS + 1} times: {cause}"
+        self.running[trial.trial_id] = job, latest.stopped("failed", reason)
 
 
 def run_on_ray(work: Work, splits: Splits, share: Share) -> None:
     os.environ.update(TUNE_SETTINGS)
     feeder = _Feeder(work)
-    trainable = tune.with_parameters(Worker, splits=splits, threads=share.threads, on_gpu=share.gpus > 0)
+    trainable = tune.with_parameters(Worker, splits=splits, threads=share.threads, device=share.device)
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         tuner = tune.Tuner(
             tune.with_resources(trainable, {"cpu": share.cpus, "gpu": share.gpus}),

@@ -2,22 +2,20 @@
 
 import heapq
 import math
-from collections import Counter
 from collections.abc import Iterable
 from itertools import count
-from statistics import mean
 
 from hcan.console import Advance, progress, say
 from hcan.errors import UserError
 from hcan.unit import Outputs, Result
 from tuning.clock import Clock
+from tuning.confirm import CONFIRM_SEEDS, commonest_failure, confirm
 from tuning.pruning import Halving
-from tuning.record import Budget, Candidate, Record, SearchPlan, Selection
+from tuning.record import OUT_OF_TIME, Budget, Record, SearchPlan, Selection
 from tuning.session import STAGE_START_SECONDS, Session, describe, seeds_for
 from tuning.work import Job
 
 CANDIDATES = 3
-CONFIRM_SEEDS = 3
 CONFIRM_TIME_SHARE = 0.4  # of --time, at most
 
 
@@ -26,7 +24,7 @@ def choose_winner(session: Session, plan: SearchPlan, budget: Budget, spent_seco
     study = session.study
     study.adopt_plan(plan)
     last = study.state.selections[-1] if study.state.selections else None
-    if last and last.trials == len(study.trials) and (budget.within(last.budget) or _is_spent(budget, last)):
+    if last and last.trials == len(study.trials) and budget.within(last.budget):
         return last
     study.update(budget=budget)
 
@@ -39,13 +37,10 @@ def choose_winner(session: Session, plan: SearchPlan, budget: Budget, spent_seco
             if search.may_start():
                 session.run(search, with_test=False)
         if not search.leaders:
-            raise UserError(f"Every trial failed. {_commonest_failure(study.trials)}")
+            raise UserError(f"Every trial failed. {commonest_failure(study.trials)}")
     with session.stage("confirm", "confirm"):
-        # An earlier winner stands again, and first: only better scores on the same seeds unseat it.
-        holder = [record for record in study.trials if last and record.trial == last.candidates[0].trial]
-        field = holder + [record for record in search.leaders if record not in holder]
-        candidates = _confirm(session, field, plan.seed, clock)
-        winner = next(record for record in field if record.trial == candidates[0].trial)
+        candidates = confirm(session, search.leaders, plan.seed, clock)
+        winner = next(record for record in study.trials if record.trial == candidates[0].trial)
         selection = Selection(
             budget=budget,
             trials=len(study.trials),
@@ -55,14 +50,6 @@ def choose_winner(session: Session, plan: SearchPlan, budget: Budget, spent_seco
         )
         study.update(selections=[*study.state.selections, selection])
     return selection
-
-
-def _is_spent(budget: Budget, selection: Selection) -> bool:
-    return selection.trials >= (budget.trials or math.inf) or selection.clock_seconds >= (budget.seconds or math.inf)
-
-
-def _commonest_failure(records: Iterable[Record]) -> str:
-    return str(Counter(record.result.reason for record in records).most_common(1)[0][0])
 
 
 def best_trials(trials: Iterable[Record], how_many: int) -> list[Record]:
@@ -83,17 +70,17 @@ class Search:
         trials = session.study.trials
         for record in trials:
             self._learn(record)
-        # If all failed, the cause may since have been put right, so they use up neither budget nor configs.
-        self.taken = {record.result.unit.config.key for record in trials if self.leaders}
+        self.taken = {record.result.unit.config.key for record in trials}
+        self.cut_short = [record for record in trials if record.result.reason == OUT_OF_TIME]
         numbers = {record.trial for record in trials}
         self.numbers = (number for number in count() if number not in numbers)  # an interrupt leaves gaps
-        self.started = len(self.taken)
 
     def _learn(self, record: Record) -> None:
-        self.proposer.observe(record.result)
-        if record.result.status != "failed":
-            self.halving.observe(record.trial or 0, record.result.curve)
-        self.leaders = best_trials([*self.leaders, record], CANDIDATES)
+        if record.result.reason != OUT_OF_TIME:  # which says nothing against its config
+            self.proposer.observe(record.result)
+        self.halving.observe(record.trial or 0, record.result.curve)
+        others = [leader for leader in self.leaders if leader.trial != record.trial]
+        self.leaders = best_trials([*others, record], CANDIDATES)
 
     def _seconds_left(self) -> float:
         """Until the confirm stage has to start."""
@@ -106,18 +93,21 @@ class Search:
         return self.clock.seconds_left - reserve
 
     def may_start(self) -> bool:
-        return self.started < (self.budget.trials or math.inf) and (not self.started or self._seconds_left() > 0)
+        is_due = bool(self.cut_short) or len(self.taken) < (self.budget.trials or math.inf)
+        return is_due and (not self.taken or self._seconds_left() > 0)
 
     def next_job(self) -> Job | None:
         if not self.may_start():
             return None
+        if self.cut_short:
+            record = self.cut_short.pop()
+            return Job(record.result.unit, "search", record.name, record.trial)
         number = next(self.numbers)
         config = self.proposer.propose(number, self.taken)
         if config is None:
-            say(f"The space has no more than these {self.started} configs.")
+            say(f"The space has no more than these {len(self.taken)} configs.")
             return None
         self.taken.add(config.key)
-        self.started += 1
         (seed,) = seeds_for("search", self.plan.seed, 1)  # the same for all, so that trials differ in config alone
         return Job(self.session.unit(config, seed), "search", f"trial {number}", number)
 
@@ -125,7 +115,7 @@ class Search:
         self.advance(0)
         if self.halving.is_weak(job.trial or 0, result.curve):
             return "weak"
-        return "out of time" if self._seconds_left() < result.epochs[-1].seconds else None
+        return OUT_OF_TIME if self._seconds_left() < result.epochs[-1].seconds else None
 
     def end(self, job: Job, result: Result, outputs: Outputs | None) -> None:
         record = self.session.record(job, result, outputs, self.clock)
@@ -133,27 +123,3 @@ class Search:
         best = f"best so far {self.leaders[0].result.dev_f1:.2f}, {self.leaders[0].name}" if self.leaders else ""
         say(f"{describe(record):<62} {best}")
         self.advance(1)
-
-
-def _confirm(session: Session, leaders: list[Record], root_seed: int, clock: Clock) -> list[Candidate]:
-    """Rank the leaders by their mean on fresh seeds. Where time runs out, only the seeds that all have count."""
-    seeds = seeds_for("confirm", root_seed, CONFIRM_SEEDS if len(leaders) > 1 else 0)
-    jobs = [
-        Job(session.unit(record.result.unit.config, seed), "confirm", f"{record.name}, seed {seed}", record.trial)
-        for seed in seeds
-        for record in leaders
-    ]
-    records = session.run_jobs("confirm", jobs, clock)
-
-    failed = [record for record in records if record and record.result.status == "failed"]
-    sound = [record.trial or 0 for record in leaders if all(record.trial != other.trial for other in failed)]
-    if not sound:
-        raise UserError(f"Each of the best configs failed on a fresh seed. {_commonest_failure(failed)}")
-    scores = {
-        (record.trial, record.result.unit.seed): record.result.dev_f1
-        for record in records
-        if record and record.result.status == "finished"
-    }
-    shared = [seed for seed in seeds if all((trial, seed) in scores for trial in sound)]
-    candidates = [Candidate(trial=trial, dev_f1=[scores[trial, seed] for seed in shared]) for trial in sound]
-    return sorted(candidates, key=lambda candidate: -mean(candidate.dev_f1 or [0]))

@@ -10,11 +10,12 @@ from importlib.metadata import version
 
 from hcan.config import Config
 from hcan.console import Advance, progress, say
+from hcan.folders import STUDY_FILE
 from hcan.request import Request
 from hcan.unit import Outputs, Result, Unit
 from tuning.clock import Clock
 from tuning.cluster import Resources, Share, connect
-from tuning.record import Record
+from tuning.record import OUT_OF_TIME, Record
 from tuning.study import Study, locked, open_study
 from tuning.tracking import Tracker
 from tuning.work import Job, Work
@@ -49,6 +50,8 @@ class Session:
         self.libraries = {name: version(name) for name in ("ray", "optuna", "mlflow")}
 
     def unit(self, config: Config, seed: int, final: bool = False) -> Unit:
+        """The study's own encoder made the features, wherever a copy of it is now."""
+        config = config.model_copy(update={"encoder": self.study.header.encoder})
         return Unit(config=config, data_hash=self.study.header.data_hash, seed=seed, final=final)
 
     def run(self, work: Work, with_test: bool) -> None:
@@ -68,6 +71,8 @@ class Session:
             result=result,
         )
         self.study.add(record, outputs)
+        if self.cluster.share.gpus and result.environment.get("device") == "cpu":
+            say(f"{job.name} ran on the CPU: Ray gave it a GPU that PyTorch cannot use. Check your build of torch.")
         self.tracker.notify()
         return record
 
@@ -106,7 +111,7 @@ class _Listed:
 
     def reason_to_stop(self, job: Job, result: Result) -> str | None:
         self.advance(0)
-        return None if self.has_time_for(result.epochs[-1].seconds) else "out of time"
+        return None if self.has_time_for(result.epochs[-1].seconds) else OUT_OF_TIME
 
     def end(self, job: Job, result: Result, outputs: Outputs | None) -> None:
         record = self.ended[job.unit.key] = self.session.record(job, result, outputs, self.clock)
@@ -126,6 +131,8 @@ def describe(record: Record) -> str:
 def open_session(request: Request, cluster: Cluster) -> Iterator[Session]:
     folder = request.study()
     with locked(folder):
+        if cluster.resources != Resources() and not (folder / STUDY_FILE).exists():
+            _ = cluster.share  # a mistake in these options should not wait for the encoder
         start = time.monotonic()
         study = open_study(folder, request.dataset, request.config, cluster.resources.device)
         encoding_seconds = time.monotonic() - start if request.config.encoder else 0

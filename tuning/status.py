@@ -15,7 +15,7 @@ def status(arguments: Namespace) -> Answer:
 
     roots = [arguments.out] if arguments.out else [RUNS / Path(name).stem for name in arguments.dataset or [""]]
     folders = [folder for root in roots for folder in studies_in(root, arguments.name)]
-    studies = [_describe(folder) for folder in folders]
+    studies = [describe_study(folder) for folder in folders]
     rows = [
         (
             it["study"],
@@ -33,7 +33,8 @@ def status(arguments: Namespace) -> Answer:
     return Answer({"studies": studies}, "\n".join(lines) or f"No studies in {', '.join(map(str, roots))}.")
 
 
-def _describe(folder: Path) -> dict[str, Any]:
+def describe_study(folder: Path) -> dict[str, Any]:
+    from tuning.record import retrain_stage
     from tuning.selection import best_trials
     from tuning.study import Study, is_in_use
     from tuning.summary import scores_of
@@ -44,11 +45,13 @@ def _describe(folder: Path) -> dict[str, Any]:
         return {"study": str(folder), "state": "unreadable", "error": str(error)}
     state, best = study.state, best_trials(study.trials, 1)
     latest = max(state.stages.values(), key=lambda stage: stage.ended or float("inf"), default=None)
+    retraining = state.stages.get(retrain_stage(study.winner)) if study.winner else None
+    awaits_retraining = study.winner and not (retraining and retraining.status == "finished")
     if is_in_use(folder):
         summary = f"running {latest.kind}" if latest and latest.status == "running" else "running"
     elif latest and latest.status == "failed":
         summary = f"failed in {latest.kind}"
-    elif latest and latest.status == "finished" and latest.kind not in ("search", "confirm"):
+    elif latest and latest.status == "finished" and latest.kind != "search" and not awaits_retraining:
         summary = "finished"
     else:
         summary = "interrupted"

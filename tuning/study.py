@@ -17,12 +17,12 @@ from pydantic import ValidationError
 from hcan.config import Config
 from hcan.data.dataset import Dataset
 from hcan.data.features import Features, read_prepared, write_features
-from hcan.encoder.cache import encoder_identity, prepare_features
+from hcan.encoder.cache import encoder_files, prepare_features
 from hcan.errors import UserError
 from hcan.files import atomic, check_format, share_folder, write_text
 from hcan.folders import STUDY_FILE
 from hcan.metrics import Metric
-from hcan.unit import Outputs, Unit, Value
+from hcan.unit import MATHEMATICS, Outputs, Unit, Value
 from tuning.record import STUDY_FORMAT, Header, Record, SearchPlan, Stage, State
 
 LOCK_FILE = ".lock"
@@ -60,7 +60,10 @@ class Study:
 
     @property
     def trials(self) -> list[Record]:
-        return [record for record in self.records if record.stage == "search"]
+        """The latest record of each trial: one that ran out of time runs again when there is more."""
+        written_off = set(self.state.written_off)
+        counted = (record for record in self.records if record.stage == "search" and record.id not in written_off)
+        return list({record.trial: record for record in counted}.values())
 
     @property
     def winner(self) -> Config | None:
@@ -103,10 +106,11 @@ class Study:
             self.state = state
 
     def adopt_plan(self, plan: SearchPlan) -> None:
-        if self.state.plan and self.trials:
+        if self.state.plan and any(record.result.status != "failed" for record in self.trials):
             _refuse_differences(self.folder, self.state.plan.describe(), plan.describe())
         else:
-            self.update(plan=plan)
+            # Whatever made every trial fail may since have been put right, so they use up no budget.
+            self.update(plan=plan, written_off=self.state.written_off + [record.id for record in self.trials])
 
     @contextmanager
     def stage(self, key: str, kind: str) -> Iterator[None]:
@@ -163,9 +167,12 @@ def check_fit(folder: Path, dataset: Dataset, config: Config) -> None:
     Metric(config.train.metric, dataset.content.turns.labels)
     if (folder / STUDY_FILE).exists():
         header = _read(folder / STUDY_FILE, Header)
-        stored = _identity(header.source_hash, header.encoder, header.metric)
-        encoder = encoder_identity(config.encoder) if config.encoder else None
-        _refuse_differences(folder, stored, _identity(dataset.content.data_hash, encoder, config.train.metric))
+        files = encoder_files(config.encoder)
+        if not files and config.encoder == header.encoder:  # the folder may be gone, since the study has a copy
+            files = header.encoder_files
+        now = {"source_hash": dataset.content.data_hash, "encoder": config.encoder, "encoder_files": files}
+        now |= {"metric": config.train.metric, "mathematics": MATHEMATICS}
+        _refuse_differences(folder, _identity(header), _identity(header.model_copy(update=now)))
     elif any(folder.glob("[!.]*")) and not (folder / ".creating").exists():
         raise UserError(f"{folder} holds files but no study. Give a new or empty folder.")
 
@@ -186,7 +193,8 @@ def open_study(folder: Path, dataset: Dataset, config: Config, device: str) -> S
             kind=dataset.kind,
             source_hash=dataset.content.data_hash,
             data_hash=features.data_hash,
-            encoder=config.encoder and encoder_identity(config.encoder),
+            encoder=config.encoder,
+            encoder_files=encoder_files(config.encoder),
             metric=config.train.metric,
         )
         write_text(folder / STUDY_FILE, header.model_dump_json(indent=2))
@@ -198,9 +206,14 @@ def open_study(folder: Path, dataset: Dataset, config: Config, device: str) -> S
     return study
 
 
-def _identity(source_hash: str, encoder: Mapping[str, Any] | None, metric: str) -> dict[str, Any]:
-    settings = {f"encoder.{key}": value for key, value in (encoder or {}).items()}
-    return {"the data (hash)": source_hash, **settings, "--metric": metric}
+def _identity(header: Header) -> dict[str, Any]:
+    return {
+        "the data (hash)": header.source_hash,
+        **{f"encoder.{key}": value for key, value in header.encoder or ()},
+        **({"encoder.model": f"files with hash {header.encoder_files}"} if header.encoder_files else {}),
+        "--metric": header.metric,
+        "the version of the model's mathematics": header.mathematics,
+    }
 
 
 def _refuse_differences(folder: Path, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:

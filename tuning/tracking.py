@@ -48,6 +48,7 @@ class Tracker:
         self._changed, self._closing = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._mirror: Mirror | None = None
+        self._interrupted = False
         self._error: Exception | None = None
 
     def notify(self) -> None:
@@ -59,9 +60,10 @@ class Tracker:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None) -> None:
+        self._interrupted = kind is KeyboardInterrupt
         self._closing.set()
         self.notify()
-        self._thread.join(10 if kind is KeyboardInterrupt else None)
+        self._thread.join(10 if self._interrupted else None)
         if self._error:
             say("MLflow is behind. The study's folder has everything, and the same command sends the rest.")
 
@@ -74,6 +76,8 @@ class Tracker:
             try:
                 self._mirror = self._mirror or self._connect()
                 self._mirror.catch_up()
+                if closing and not self._interrupted:
+                    self._mirror.send_files()
                 self._error = None
             except Exception as error:
                 if not self._error:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ray import tune
@@ -11,7 +12,7 @@ from hcan.errors import UserError
 from hcan.unit import Outputs, Result, Unit
 
 if TYPE_CHECKING:
-    from hcan.training import Training
+    from hcan.training import Resident, Training
 
 
 @dataclass(frozen=True)
@@ -25,16 +26,20 @@ def not_started(unit: Unit) -> Result:
 
 
 class Worker(tune.Trainable):
-    def setup(self, config: dict[str, Any], splits: Splits, threads: int, on_gpu: bool) -> None:  # type: ignore[override]
+    def setup(self, config: dict[str, Any], splits: Splits, threads: int, device: str) -> None:  # type: ignore[override]
+        self.splits, self.threads, self.device = splits, threads, device
+        self.reset_config(config)
+
+    @cached_property
+    def data(self) -> "Resident":
         # Imported here because the driver imports this module, and has no use for torch.
         import torch
 
         from hcan.environment import choose_device
         from hcan.training import Resident
 
-        torch.set_num_threads(threads)
-        self.data = Resident.of(splits, choose_device("auto" if on_gpu else "cpu"))
-        self.reset_config(config)
+        torch.set_num_threads(self.threads)
+        return Resident.of(self.splits, choose_device(self.device))
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.unit: Unit = new_config["order"].unit

@@ -1,7 +1,6 @@
 """Features are made once for each corpus and encoder recipe."""
 
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -18,16 +17,16 @@ from hcan.metrics import Metric
 RECIPE = 1
 
 
-def encoder_identity(encoder: EncoderConfig) -> dict[str, Any]:
-    """The settings, with a folder known by what it holds and not by where it is."""
-    folder = Path(encoder.model)
-    return encoder.model_dump() | ({"model": f"files {digest_files(folder, '*')}"} if folder.is_dir() else {})
+def encoder_files(encoder: EncoderConfig | None) -> str | None:
+    """An encoder in a folder is known by what the folder holds, not by where it is."""
+    return digest_files(Path(encoder.model), "*") if encoder and Path(encoder.model).is_dir() else None
 
 
 def cache_entry(corpus: Corpus, config: Config) -> Path:
     assert config.encoder
-    changed = config.encoder.model_dump(exclude_defaults=True)
-    settings = {key: value for key, value in encoder_identity(config.encoder).items() if key in changed}
+    settings = config.encoder.model_dump(exclude_defaults=True)
+    if files := encoder_files(config.encoder):
+        settings["model"] = files
     chosen_by = config.train.metric if config.encoder.epochs else None
     return cache_folder() / "features" / digest([RECIPE, corpus.data_hash, settings, chosen_by])
 
@@ -60,9 +59,11 @@ def prepare_features(dataset: Dataset, config: Config, device: str = "auto") -> 
 def _fill(entry: Path, corpus: Corpus, config: EncoderConfig, metric: Metric, device: str) -> None:
     say(f"Preparing features with {config.model}, {'fine-tuned' if config.epochs else 'frozen'}. They will be cached.")
     from hcan.encoder.extract import extract  # takes seconds, which a cache hit does not pay
+    from hcan.environment import gpu_memory
 
     checkpoint = entry.with_suffix(".checkpoint")
-    features, encoder = extract(corpus, config, metric, device, checkpoint)
+    with gpu_memory("Lower encoder.batch_size or encoder.max_tokens."):
+        features, encoder = extract(corpus, config, metric, device, checkpoint)
     with atomic(entry) as draft:
         write_features(features, draft / "features.parquet")
         encoder.save(draft / "encoder")

@@ -41,4 +41,4 @@ def extract(
         vectors = encoder.encode(tokens, encoder.pooling, advance).astype(np.float16)
     if not np.isfinite(vectors).all():
         raise UserError(f"{config.model} gave features that are not finite in float16. Use another encoder.")
-    return Features(corpus.turns, vectors, origin), encoder
+    return Features(corpus.turns, vectors, origin), encoder.cpu()

@@ -12,10 +12,11 @@ os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 import numpy as np
 import torch
 import transformers
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import RemoteEntryNotFoundError
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
-from transformers.utils.hub import cached_file
 
 from hcan.config import EncoderConfig
 from hcan.console import Advance
@@ -25,6 +26,7 @@ from hcan.packing import pack_lanes
 # These take a full attention mask and absolute positions, so several utterances can share a row.
 PACKABLE = {"bert", "roberta", "xlm-roberta"}
 TOKENS_PER_PASS = 2048
+OUR_POOLING, THEIR_POOLING = "pooling.json", "1_Pooling/config.json"
 Tokens = Sequence[Sequence[int]]
 
 
@@ -118,7 +120,7 @@ class Encoder(nn.Module):
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
-        (folder / "pooling.json").write_text(json.dumps({"pooling": self.pooling, "max_tokens": self.max_tokens}))
+        (folder / OUR_POOLING).write_text(json.dumps({"pooling": self.pooling, "max_tokens": self.max_tokens}))
 
 
 def _passes(longest_first: Tokens) -> Iterator[Tokens]:
@@ -129,12 +131,24 @@ def _passes(longest_first: Tokens) -> Iterator[Tokens]:
         start += count
 
 
+def _pooling_settings(name: str) -> dict[str, Any]:
+    """A sentence encoder ships the pooling it was trained with. Not being able to ask is an error, not a no."""
+    if Path(name).is_dir():
+        path: object = next(filter(Path.exists, [Path(name, OUR_POOLING), Path(name, THEIR_POOLING)]), None)
+    else:
+        try:
+            path = try_to_load_from_cache(name, THEIR_POOLING) or hf_hub_download(name, THEIR_POOLING)
+        except RemoteEntryNotFoundError:
+            path = None
+        except OSError:
+            raise UserError(f"Could not find out how {name} pools its tokens. Run once with a network.") from None
+    return dict(json.loads(Path(path).read_bytes())) if isinstance(path, str | Path) else {"pooling": "last four"}
+
+
 def _own_pooling(name: str) -> str:
-    """A sentence encoder ships the pooling it was trained with."""
-    path = cached_file(name, "1_Pooling/config.json", _raise_exceptions_for_missing_entries=False)
-    if path is None:
-        return "last four"
-    settings = json.loads(Path(path).read_bytes())
+    settings = _pooling_settings(name)
+    if "pooling" in settings:
+        return str(settings["pooling"])
     modes = [key.removeprefix("pooling_mode_") for key, on in settings.items() if "pooling_mode_" in key and on]
     mode = settings.get("pooling_mode") or "+".join(modes)
     known = {"mean": "mean", "mean_tokens": "mean", "cls": "first", "cls_token": "first"}

@@ -11,8 +11,8 @@ def test_a_failed_write_leaves_the_old_file_and_no_scraps(tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a", "old")]
 
 
-def test_a_folder_is_replaced_whole(tmp_path):
-    for name in "old", "new":
-        with atomic(tmp_path / "folder") as draft:
-            write_text(draft / name, "")
-    assert [path.name for path in tmp_path.rglob("*")] == ["folder", "new"]
+def test_a_folder_that_filled_up_meanwhile_is_not_replaced(tmp_path):
+    with pytest.raises(OSError, match="not empty"), atomic(tmp_path / "folder") as draft:
+        write_text(draft / "ours", "")
+        write_text(tmp_path / "folder/theirs", "")
+    assert [path.name for path in tmp_path.rglob("*")] == ["folder", "theirs"]

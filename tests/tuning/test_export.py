@@ -7,9 +7,9 @@ from tests.helpers import run, run_json
 
 def test_export_gives_the_best_config_and_the_model(copied, finished):
     (copied.path / "toy.parquet").unlink()  # the study is all that it needs
-    done = run("tuning.export", "--dataset", "toy", "--to", "best.json", "--model", "model", cwd=copied.path)
+    done = run("tuning.export", "--dataset", "toy", "--to", "model/best.json", "--model", "model", cwd=copied.path)
     best = finished.answer["best_config"]
-    assert parse_yaml(done.stdout, "output") == json.loads((copied.path / "best.json").read_text()) == best
+    assert parse_yaml(done.stdout, "output") == json.loads((copied.path / "model/best.json").read_text()) == best
     assert run_json("tuning.export", "--out", copied.folder, cwd=copied.path) == best
     for name in "weights.safetensors", "config.yaml", "model.json":
         assert (copied.path / "model" / name).read_bytes() == (finished.folder / "model" / name).read_bytes()

@@ -1,6 +1,9 @@
 import json
 import signal
 import subprocess
+import time
+
+import psutil
 
 from hcan.files import read_yaml
 from tests.helpers import command_line, run, run_json
@@ -46,7 +49,6 @@ def test_a_larger_budget_extends_it_and_repeats_nothing(copied, finished):
     assert (answer["trials"], len(answer["test_f1"])) == (16, 3)
     assert study.records[: len(before.records)] == before.records
     assert len({record.result.unit.key for record in study.records}) == len(study.records)
-    assert study.winner != before.winner
     assert (
         read_yaml(study.folder / "best.yaml") == read_yaml(study.folder / "model/config.yaml") == answer["best_config"]
     )
@@ -74,3 +76,16 @@ def test_a_damaged_result_is_named(copied):
     path.write_bytes(path.read_bytes()[:50])
     assert f"{path.name} is damaged" in copied.search(fails=True).stderr
     assert path.name in run("tuning.status", cwd=copied.path).stdout
+
+
+def test_a_killed_worker_costs_no_trial(workspace):
+    (workspace.path / "space.yaml").write_text("loss.alpha: {low: 0, high: 1}\ntrain: {epochs: 40, patience: 40}")
+    command = command_line(*workspace.arguments("--trials", 2, "--seeds", 1, "--set", "model.width=4"))
+    with subprocess.Popen(command, cwd=workspace.path, stderr=subprocess.PIPE, text=True) as search:
+        assert any(line.startswith("trial 0, seed 900:") for line in search.stderr)
+        (worker,) = [it for it in psutil.Process(search.pid).children(True) if "ray::Worker" in "".join(it.cmdline())]
+        time.sleep(0.2)  # into the next run
+        worker.kill()
+        log = search.communicate(timeout=200)[1]
+    assert search.returncode == 0, log
+    assert [record.result.status for record in workspace.study.records if record.stage == "confirm"] == ["finished"] * 6

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,9 @@ import torch
 from hcan.config import EncoderConfig
 from hcan.encoder.network import Encoder
 from hcan.errors import UserError
+from hcan.files import write_text
 from hcan.presets import ENCODERS
+from tests.helpers import run
 
 TEXTS = ["I am sick and tired of the new flat.", "", "dinner", "the bill", "dinner", "I am right", "the exam " * 60]
 
@@ -50,3 +54,17 @@ def test_a_folder_without_weights_is_refused(make_encoder):
     (folder / "model.safetensors").unlink()
     with pytest.raises(UserError, match="Could not load the encoder"):
         Encoder(EncoderConfig(model=str(folder)))
+
+
+def test_a_saved_encoder_keeps_its_pooling(tmp_path):
+    Encoder(ENCODERS["quick"]).save(tmp_path)
+    assert Encoder(EncoderConfig(model=str(tmp_path), epochs=0)).pooling == "mean"
+
+
+def test_a_pooling_that_cannot_be_looked_up_is_not_guessed(make_encoder, tmp_path):
+    cached = tmp_path / "models--some--model"  # as a plain `from_pretrained` leaves it, without the pooling
+    shutil.copytree(make_encoder(), cached / "snapshots" / ("a" * 40))
+    write_text(cached / "refs/main", "a" * 40)
+    options = "--dataset demo --encoder some/model --set encoder.epochs=0"
+    env = {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    assert "pools" in run("hcan.prepare", *options.split(), cwd=tmp_path, env=env, fails=True).stderr

@@ -1,0 +1,33 @@
+"""What format 1 wrote must open unchanged in every later release. Never regenerate tests/stored/."""
+
+from pathlib import Path
+
+from hcan.config import Config, EncoderConfig
+from hcan.model.network import HCAN
+from hcan.presets import resolve_config
+from hcan.saved import describe_model
+from tests.helpers import tiny_config
+from tuning.study import Study
+
+STUDY = Path(__file__).parent / "stored/format-1"
+
+
+def test_a_stored_study_opens_whole():
+    study = Study(STUDY)
+    assert study.features.splits.labels == ("calm", "glad", "upset")  # and their hash is still the study's
+    assert (len(study.trials), len(study.records)) == (1, 3)
+    assert resolve_config(str(STUDY / "best.yaml"), official=None, default_encoder=None) == study.winner
+    (final,) = study.final_runs(study.winner)
+    model = describe_model(STUDY / "model")
+    assert (model["config_key"], model["test_f1"]) == (study.winner.key, final.result.test_f1)
+
+
+def test_defaults_are_those_that_stored_keys_were_made_with():
+    stored = resolve_config(str(STUDY.with_name("defaults.yaml")), official=None, default_encoder="quick")
+    assert stored == Config(encoder=EncoderConfig())
+
+
+def test_weights_keep_their_stored_names_and_shapes():
+    weights = HCAN(6, 3, tiny_config({"model.lstm_layers": 2}).model).state_dict()
+    listed = "".join(f"{name} {list(weight.shape)}\n" for name, weight in weights.items())
+    assert listed == STUDY.with_name("weights.txt").read_text()
