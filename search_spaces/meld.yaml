@@ -1,4 +1,4 @@
-# About 33 steps an epoch. On fine-tuned features validation F1 peaks early.
+# About 33 steps an epoch, on features from a fine-tuned encoder.
 model.width: {choice: [64, 128, 256]}
 model.lstm_layers: {choice: [1, 2, 3]}
 model.ece_heads: {choice: [2, 4, 8]}

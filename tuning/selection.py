@@ -67,6 +67,7 @@ class Search:
         self.session, self.plan, self.budget, self.clock, self.advance = session, plan, budget, clock, advance
         self.proposer, self.halving = Proposer(plan), Halving(plan.space.largest("train.epochs"))
         self.leaders: list[Record] = []
+        self.epoch_seconds = 0.0  # of the latest, as a guess at the next trial's first
         trials = session.study.trials
         for record in trials:
             self._learn(record)
@@ -94,13 +95,13 @@ class Search:
 
     def may_start(self) -> bool:
         is_due = bool(self.cut_short) or len(self.taken) < (self.budget.trials or math.inf)
-        return is_due and (not self.taken or self._seconds_left() > 0)
+        return is_due and (not self.taken or self._seconds_left() > self.epoch_seconds)
 
     def next_job(self) -> Job | None:
         if not self.may_start():
             return None
         if self.cut_short:
-            record = self.cut_short.pop()
+            record = self.cut_short.pop(0)
             return Job(record.result.unit, "search", record.name, record.trial)
         number = next(self.numbers)
         config = self.proposer.propose(number, self.taken)
@@ -113,9 +114,10 @@ class Search:
 
     def reason_to_stop(self, job: Job, result: Result) -> str | None:
         self.advance(0)
+        self.epoch_seconds = result.epochs[-1].seconds
         if self.halving.is_weak(job.trial or 0, result.curve):
             return "weak"
-        return OUT_OF_TIME if self._seconds_left() < result.epochs[-1].seconds else None
+        return OUT_OF_TIME if self._seconds_left() < self.epoch_seconds else None
 
     def end(self, job: Job, result: Result, outputs: Outputs | None) -> None:
         record = self.session.record(job, result, outputs, self.clock)

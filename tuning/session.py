@@ -93,7 +93,7 @@ class Session:
         self.tracker.notify()
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Listed:
     """Work that is known beforehand."""
 
@@ -102,16 +102,18 @@ class _Listed:
     advance: Advance
     clock: Clock | None
     ended: dict[str, Record] = field(default_factory=dict)
+    epoch_seconds: float = 0  # of the latest, as a guess at the next run's first
 
     def has_time_for(self, seconds: float) -> bool:
         return self.clock is None or seconds < self.clock.seconds_left
 
     def next_job(self) -> Job | None:
-        return next(self.jobs, None) if self.has_time_for(0) else None
+        return next(self.jobs, None) if self.has_time_for(self.epoch_seconds) else None
 
     def reason_to_stop(self, job: Job, result: Result) -> str | None:
         self.advance(0)
-        return None if self.has_time_for(result.epochs[-1].seconds) else OUT_OF_TIME
+        self.epoch_seconds = result.epochs[-1].seconds
+        return None if self.has_time_for(self.epoch_seconds) else OUT_OF_TIME
 
     def end(self, job: Job, result: Result, outputs: Outputs | None) -> None:
         record = self.ended[job.unit.key] = self.session.record(job, result, outputs, self.clock)

@@ -104,7 +104,7 @@ def test_time_bounds_search_and_confirm_together(script, seconds):
 
 def test_more_time_completes_a_trial_and_a_confirm_that_were_cut_short(script):
     assert not script.search(3, seconds=12).candidates[0].dev_f1
-    selection = script.search(3, seconds=70)
+    selection = script.search(3, seconds=75)
     assert script.ran[:3] == ["trial 0", "trial 1", "trial 2"]
     assert (selection.trials, len(selection.candidates[0].dev_f1)) == (3, 1)
     assert len(script.search(3).candidates[0].dev_f1) == 3
@@ -173,6 +173,7 @@ def test_an_encoder_folder_may_move_or_go_but_not_change(tmp_path, make_encoder)
         study.check_fit(tmp_path / "study", Dataset("demo"), Config(encoder=EncoderConfig(model=str(folder), epochs=0)))
 
     original = make_encoder()
+    (tmp_path / "study").mkdir()
     study.open_study(
         tmp_path / "study", Dataset("demo"), Config(encoder=EncoderConfig(model=str(original), epochs=0)), "cpu"
     )
