@@ -51,5 +51,5 @@ def record(features: Path, configs: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("features", type=Path)
-    parser.add_argument("--configs", type=int, default=100)
+    parser.add_argument("--configs", type=int, default=120)
     record(**vars(parser.parse_args()))

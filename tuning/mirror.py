@@ -102,11 +102,12 @@ class Mirror:
             **result.environment,
             **record.libraries,
         }
-        run_id = self._run_id(record.id, record.name, result.started, tags)
+        name = record.name + " (stopped early)" * (result.status == "pruned")  # the UI marks KILLED like FAILED
+        run_id = self._run_id(record.id, name, result.started, tags)
         metrics, moment = [], result.started
         for step, epoch in enumerate(result.epochs, 1):
             moment += epoch.seconds
-            values = {f"epoch/loss_{name}": value for name, value in epoch.losses.items()}
+            values = {f"epoch/loss_{term}": value for term, value in epoch.losses.items()}
             metrics += _metrics(values | {"epoch/dev_f1": epoch.dev_f1}, moment, step)
         if result.status != "failed":  # the table shows a metric's last value, so the best has a name of its own
             summary = {"dev_f1": result.dev_f1, "test_f1": result.test_f1, "best_epoch": result.best_epoch}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hcan.console import say
-from hcan.data.turns import SPLITS, Corpus, Turns, arrange
+from hcan.data.turns import SPLITS, Corpus, Turns, arrange, plain_text
 from hcan.errors import UserError, suggest
 from hcan.files import cache_folder
 
@@ -95,7 +95,7 @@ def load_release(release: Release, data_dir: Path | None) -> Corpus:
                 raise UserError(f"{place}: {', '.join(release.dialogue_columns)} must be whole numbers.")
             dialogue_id = "_".join(str(int(float(part))) for part in dialogue)
             rows.append((split, dialogue_id, turn, release.speaker_of(speaker), label))
-            texts.append(text.translate(MISCODED_PUNCTUATION))
+            texts.append(plain_text(text.translate(MISCODED_PUNCTUATION)))
             places.append(place)
     turns, order = arrange(rows, str(folder), places.__getitem__)
     return Corpus(turns, [texts[index] for index in order])

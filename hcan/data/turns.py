@@ -1,6 +1,7 @@
 """The table that every reader produces: a row for each turn, checked and in one fixed order."""
 
 import hashlib
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
@@ -86,10 +87,15 @@ def arrange(rows: Sequence[Sequence[Any]], source: str, place: Callable[[int], s
     return turns, order
 
 
+def plain_text(text: str) -> str:
+    """One spelling for text that looks the same: composed accents and ordinary spaces."""
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip()
+
+
 def _text(value: Any) -> str:
     if isinstance(value, float):  # pandas turns whole numbers into floats, and gaps into NaN
         value = None if value != value else int(value) if value.is_integer() else value
-    return "" if value is None else str(value).strip()
+    return "" if value is None else plain_text(str(value))
 
 
 def _clean(row: Sequence[Any]) -> tuple[str, str, int, str, str]:

@@ -21,6 +21,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 from hcan.config import EncoderConfig
 from hcan.console import Advance
 from hcan.errors import UserError
+from hcan.linear import adopt_linear
 from hcan.packing import pack_lanes
 
 # These take a full attention mask and absolute positions, so several utterances can share a row.
@@ -45,6 +46,7 @@ class Encoder(nn.Module):
                 f"Could not load the encoder {config.model}: {str(error).splitlines()[0]}\n"
                 "Give base, paper, quick, a name on huggingface.co or, with no network, a folder that holds the model."
             ) from None
+        adopt_linear(self.model)
         positions = getattr(self.model.config, "max_position_embeddings", config.max_tokens + 2) - 2
         self.max_tokens = min(config.max_tokens, positions)
         self.size: int = self.model.config.hidden_size

@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 from torch.nn.utils.rnn import PackedSequence
 
 from hcan.batch import Layout
+from hcan.linear import linear
 
 
 def run_lstm(lstm: nn.LSTM, x: Tensor, layout: Layout) -> Tensor:

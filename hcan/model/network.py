@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from hcan.batch import Layout
 from hcan.config import ModelConfig
+from hcan.linear import adopt_linear
 from hcan.model.eae import EAE
 from hcan.model.ece import ECE
 from hcan.seeds import initialise
@@ -27,6 +28,7 @@ class HCAN(nn.Module):
         self.w_d = nn.Linear(self.backbone.size, classes, bias=False)
         self.w_o = nn.Linear(classes, classes)
         initialise(self, seed)
+        adopt_linear(self)
 
     def reset_parameters(self) -> None:
         nn.init.eye_(self.w_o.weight)

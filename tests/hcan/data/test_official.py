@@ -58,11 +58,17 @@ def test_an_emorynlp_dialogue_is_a_scene_and_its_speaker_the_first_listed(tmp_pa
         MELD.replace("\n", "\r\n"),
         MELD.replace("\n", "\n,,,,,,\n\n"),
         MELD.replace("’", "\x92"),
+        MELD.replace("Is it", "Is\N{NO-BREAK SPACE}it").replace("Ann and", "Ann\N{NO-BREAK SPACE}and"),
         MELD.replace("joy", " Joy ").replace("Speaker", "SPEAKER"),
     ],
 )
 def test_a_resaved_file_gives_the_same_data(tmp_path, content):
     assert load(tmp_path, "meld", content).data_hash == load(tmp_path, "meld", MELD).data_hash
+
+
+def test_accents_are_composed_in_text_and_speakers(tmp_path):
+    corpus = load(tmp_path, "meld", MELD.replace("Hello!,Bo", "Cafe\u0301!,Zoe\u0308"))
+    assert (corpus.texts[3], corpus.turns.speaker[3]) == ("Caf\xe9!", "Zo\xeb")
 
 
 @pytest.mark.parametrize(
