@@ -6,10 +6,13 @@ confirming seed scores that prediction plus noise of the fitted size.
 """
 
 import json
+import os
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
+from multiprocessing import get_context
 from statistics import mean, stdev
 from typing import Any
 
@@ -30,7 +33,7 @@ from tuning.space import Choice
 
 SPACE = compared_space()
 EPOCHS = SPACE.base.train.epochs
-BUDGETS_CPU_SECONDS = {"meld": 200, "emorynlp": 150}  # about a fifth of a stock search on two cores
+BUDGETS_CPU_SECONDS = {"meld": 140, "emorynlp": 95}  # about a fifth of a stock search on two cores, less start-up
 Pruner = Callable[[int, list[float]], bool]
 
 
@@ -101,8 +104,9 @@ class Strategy:
     confirm_share: float = CONFIRM_TIME_SHARE
 
 
-def replay(table: Table, strategy: Strategy, budget: float, seed: int) -> float:
+def replay(dataset: str, strategy: Strategy, seed: int) -> float:
     """The expected F1 of a cold search's winner."""
+    table, budget = load_table(dataset), BUDGETS_CPU_SECONDS[dataset]
     proposer = Proposer(SearchPlan(space=SPACE, seed=seed, sampler=strategy.sampler, cold=True), strategy.thrift)
     is_weak, spent = PRUNERS[strategy.pruner](), 0.0
     scores: dict[int, float] = {}
@@ -142,11 +146,14 @@ def strategies(bench: Bench, seeds: int = 60) -> Rows:
         *(replace(default, thrift=thrift) for thrift in (0, 1, 2, 4) if thrift != default.thrift),
         *(replace(default, confirm_share=share) for share in (0, 0.4, 0.6) if share != default.confirm_share),
     ]
+    os.environ["OMP_NUM_THREADS"] = "1"  # for the workers
     rows = []
-    for strategy in variants:
-        row = dict(vars(strategy))
-        for dataset in DATASETS:
-            found = [replay(load_table(dataset), strategy, BUDGETS_CPU_SECONDS[dataset], seed) for seed in range(seeds)]
-            row[dataset] = f"{mean(found):.2f} ± {stdev(found) / seeds**0.5:.2f}"
-        rows.append(row)
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        for strategy in variants:
+            row = dict(vars(strategy))
+            for dataset in DATASETS:
+                count = seeds // 3 if strategy.sampler == "gp" else seeds  # it takes seven times as long
+                found = list(pool.map(partial(replay, dataset, strategy), range(count)))
+                row[dataset] = f"{mean(found):.2f} ± {stdev(found) / count**0.5:.2f}"
+            rows.append(row)
     return rows
