@@ -71,6 +71,11 @@ class LossConfig(Section):
     noise_site: Literal["attribution", "input"] = "attribution"
     adversarial: bool = True
 
+    @property
+    def weights(self) -> tuple[float, float]:
+        """α and β in force. L_adv holds 2β of cross-entropy; without it, KL keeps its relative weight this way."""
+        return (self.alpha, self.beta) if self.adversarial else (self.alpha / (1 + 2 * self.beta), 0)
+
 
 class TrainConfig(Section):
     lr: float = Field(1e-4, gt=0)

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from statistics import mean, stdev
 from typing import Any
 
 from tabulate import tabulate
@@ -39,3 +40,7 @@ def progress(description: str, total: int | None, unit: str, done: int = 0) -> I
 
 def table(rows: Iterable[Sequence[Any]], headers: Sequence[str] = ()) -> str:
     return tabulate(rows, headers, tablefmt="plain", disable_numparse=True)
+
+
+def spread(scores: list[float]) -> str:
+    return f"{mean(scores):.2f}" + (f" ± {stdev(scores):.2f}" if len(scores) > 1 else "")

@@ -9,10 +9,19 @@ STUDY_FILE = "study.json"
 BEST_FILE = "best.yaml"
 
 
+class NoWinnerError(UserError):
+    """No search has finished where one was expected."""
+
+
 def study_folder(dataset: str, name: str) -> Path:
     if Path(name).name != name or name in ("", ".."):
         raise UserError(f"--name {name!r} must be a plain name. Use --out for a path.")
     return RUNS / dataset / name
+
+
+def study_roots(datasets: list[str] | None, out: Path | None) -> list[Path]:
+    """Where to look for the studies that --dataset and --out mean, without reading any data."""
+    return [out] if out else [RUNS / Path(name).stem for name in datasets or [""]]
 
 
 def studies_in(folder: Path, name: str | None = None) -> list[Path]:
@@ -24,7 +33,7 @@ def studies_in(folder: Path, name: str | None = None) -> list[Path]:
 def only_study(folder: Path, name: str | None = None) -> Path:
     found = studies_in(folder, name)
     if not found:
-        raise UserError(f"There is no study in {folder}. Run python -m tuning.search first, or give --out.")
+        raise NoWinnerError(f"There is no study in {folder}. Run python -m tuning.search first, or give --out.")
     if len(found) > 1:
         listed = "".join(f"\n  {path}" for path in found)
         raise UserError(f"There are several studies. Choose one with --dataset, --name or --out:{listed}")
@@ -33,5 +42,5 @@ def only_study(folder: Path, name: str | None = None) -> Path:
 
 def best_config_file(study: Path) -> Path:
     if not (study / BEST_FILE).is_file():
-        raise UserError(f"The study in {study} has no winner yet. Finish it with python -m tuning.search.")
+        raise NoWinnerError(f"The study in {study} has no winner yet. Finish it with python -m tuning.search.")
     return study / BEST_FILE

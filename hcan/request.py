@@ -13,7 +13,7 @@ from hcan.console import say
 from hcan.data.dataset import Dataset
 from hcan.errors import UserError
 from hcan.files import parse_yaml
-from hcan.folders import RUNS, best_config_file, only_study, study_folder
+from hcan.folders import RUNS, NoWinnerError, best_config_file, only_study, study_folder
 from hcan.presets import encoder_keys, encoder_name, resolve_config
 
 
@@ -42,7 +42,10 @@ class Request:
     def config(self) -> Config:
         source, encoder = self.arguments.config, self.arguments.encoder
         if source == "best":
-            source = str(best_config_file(self.existing_study()))
+            try:
+                source = str(best_config_file(self.existing_study()))
+            except NoWinnerError as error:
+                raise UserError(f"{error} To do without a search, give --config paper or a file.") from None
         config = resolve_config(
             source,
             official=self.dataset.kind,

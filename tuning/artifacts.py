@@ -15,11 +15,16 @@ from tuning.record import STUDY_FORMAT, Record, retrain_stage
 from tuning.study import Study
 
 TRIALS_FILE = "trials.parquet"
+REPORT_FILE = "report.html"
 
 
 def final_folder(study: Study, config: Config) -> Path:
     """Each retrained config keeps a folder, so a new winner erases nothing."""
     return study.folder / "finals" / config.key
+
+
+def ablation_folder(study: Study, key: str) -> Path:
+    return study.folder / "ablations" / key.removeprefix("ablation-")
 
 
 def config_text(study: Study, config: Config) -> str:
@@ -31,9 +36,13 @@ def config_text(study: Study, config: Config) -> str:
     return f"# hcan.train repeats the first final run with this config and {options}\n{config.to_yaml()}"
 
 
+def exportable_runs(study: Study, config: Config) -> list[Record]:
+    return [run for run in study.final_runs(config) if run.has_weights]
+
+
 def _exported_run(study: Study, config: Config) -> Record:
     """The final seed that did best on validation."""
-    return max(study.final_runs(config), key=lambda record: record.result.dev_f1)
+    return max(exportable_runs(study, config), key=lambda record: record.result.dev_f1)
 
 
 def export_model(study: Study, config: Config, folder: Path) -> None:
@@ -75,12 +84,15 @@ def write_winner(study: Study) -> None:
 
 def stage_files(study: Study, stage: str) -> list[Path]:
     """What belongs with a stage's run in MLflow."""
+    if stage in study.state.ablations:
+        tables = sorted(ablation_folder(study, stage).glob("table.*"))
+        return [*tables, *study.folder.glob(REPORT_FILE)] if tables else []
     config = next((record.result.unit.config for record in study.records if record.stage == stage), None)
     if config is None or stage != retrain_stage(config):
         return []
     paths = [final_folder(study, config) / "config.yaml", final_folder(study, config) / "model"]
     if config == study.winner:
-        paths += [study.folder / BEST_FILE, study.folder / TRIALS_FILE]
+        paths += [study.folder / BEST_FILE, study.folder / TRIALS_FILE, study.folder / REPORT_FILE]
     return [path for path in paths if path.exists()]
 
 

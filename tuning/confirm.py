@@ -6,8 +6,9 @@ from statistics import mean
 
 from hcan.errors import UserError
 from tuning.clock import Clock
-from tuning.record import Candidate, Record
-from tuning.session import Session, seeds_for
+from tuning.record import Candidate, Record, seeds_for
+from tuning.searches import SearchLog
+from tuning.session import Session
 from tuning.work import Job
 
 CONFIRM_SEEDS = 3
@@ -17,15 +18,15 @@ def commonest_failure(records: Iterable[Record]) -> str:
     return str(Counter(record.result.reason for record in records).most_common(1)[0][0])
 
 
-def confirm(session: Session, leaders: list[Record], root_seed: int, clock: Clock) -> list[Candidate]:
+def confirm(session: Session, log: SearchLog, leaders: list[Record], root_seed: int, clock: Clock) -> list[Candidate]:
     """Rank the leaders by their mean over the same seeds. An earlier winner stands again, and wins ties."""
-    study = session.study
-    holder = study.state.selections[-1].candidates[0] if study.state.selections else None
-    field = [record for record in study.trials if holder and record.trial == holder.trial]
+    study, stage = session.study, log.stage("confirm")[0]
+    holder = log.state.selections[-1].candidates[0] if log.state.selections else None
+    field = [record for record in log.trials if holder and record.trial == holder.trial]
     field += [record for record in leaders if record not in field]
     seeds = seeds_for("confirm", root_seed, CONFIRM_SEEDS if len(field) > 1 else 0)
     jobs = [
-        Job(session.unit(record.result.unit.config, seed), "confirm", f"{record.name}, seed {seed}", record.trial)
+        Job(study.unit(record.result.unit.config, seed), stage, f"{record.name}, seed {seed}", record.trial)
         for seed in seeds
         for record in field
     ]

@@ -5,12 +5,9 @@ from dataclasses import dataclass
 
 from hcan.config import Config
 from hcan.errors import UserError
-from tuning.record import Record, retrain_stage
-from tuning.session import Session, seeds_for
+from tuning.record import Record, no_context_config, retrain_stage, seeds_for
+from tuning.session import Session
 from tuning.work import Job
-
-# One recipe whatever the winner: settings tuned for HCAN could leave a linear model undertrained.
-NO_CONTEXT = {"model.ece": False, "model.eae": False, "model.width": 64, "train.lr": 1e-3}
 
 
 @dataclass(frozen=True)
@@ -21,19 +18,22 @@ class Final:
 
 
 def retrain(session: Session, config: Config, root_seed: int, count: int) -> Final:
-    config = session.unit(config, 0).config
-    baseline = Config(encoder=config.encoder).updated(NO_CONTEXT | {"train.metric": config.train.metric}, "baseline")
-    stages = ("retrain", retrain_stage(config), config), ("no-context", "no-context", baseline)
+    config = session.study.unit(config, 0).config
+    stages = ("retrain", retrain_stage(config), config), ("no-context", "no-context", no_context_config(config))
     jobs, study = [], session.study
     with ExitStack() as open_stages:
         for kind, key, trained in stages:
-            units = [session.unit(trained, seed, final=True) for seed in seeds_for("final", root_seed, count)]
+            units = [session.study.unit(trained, seed, final=True) for seed in seeds_for("final", root_seed, count)]
             jobs += [Job(unit, key, f"{kind}, seed {unit.seed}") for unit in units]
             cut_short = key in study.state.stages and study.state.stages[key].status != "finished"
-            if cut_short or not all(map(study.finished, units)):
+            if cut_short or not all(study.finished(unit, with_weights=True) for unit in units):
                 open_stages.enter_context(session.stage(key, kind))
-        records = list(filter(None, session.run_jobs("retrain", jobs)))
-        for record in records:
-            if record.result.status == "failed":  # a mean over the surviving seeds would flatter the config
-                raise UserError(f"The run `{record.name}` failed. {record.result.reason}")
+        records = require_finished(session.run_jobs("retrain", jobs))
     return Final(config, records[:count], records[count:])
+
+
+def require_finished(records: list[Record | None]) -> list[Record]:
+    for record in filter(None, records):
+        if record.result.status == "failed":  # a mean over the surviving seeds would flatter the config
+            raise UserError(f"The run `{record.name}` failed. {record.result.reason}")
+    return list(filter(None, records))

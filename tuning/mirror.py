@@ -1,5 +1,6 @@
 """What MLflow is told about a study. A unit is logged when it has ended, with its true times and status."""
 
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -15,9 +16,13 @@ from mlflow.entities import Metric, Param, Run, ViewType
 
 from hcan.files import atomic, cache_folder, digest
 from tuning.artifacts import stage_files
-from tuning.record import Record, Stage
+from tuning.findings import Findings
+from tuning.record import Ablation, Record, Stage
+from tuning.reporting.formats import to_markdown
+from tuning.reporting.tables import ablation_table, study_titles
 from tuning.study import Study
 
+MAX_TAG_LENGTH = 5000
 STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "pruned": "KILLED", "interrupted": "KILLED"}
 
 
@@ -63,15 +68,18 @@ class Mirror:
 
     def catch_up(self) -> None:
         # The driver goes on writing meanwhile. In this order, no stage is closed before its last record is in hand.
-        stages = self.study.state.stages
+        state = self.study.state
         records = list(self.study.records)
         for record in records[self.records_done :]:
-            if self.versions.get(record.id) is None and record.id not in self.deleted:
-                self._log_unit(record)
+            if record.result.status != "finished" or self.study.state.stages[record.stage].kind != "ablation":
+                self._log_unit(record.id, record, record.stage, record.name, {})
         self.records_done = len(records)
-        for key, stage in stages.items():
-            if key not in self.deleted:
-                self._log_stage(key, stage, records)
+        for key, stage in state.stages.items():
+            version = digest(stage.model_dump())
+            if key in state.ablations and (stage.status == "running" or self.versions.get(key) != version):
+                self._log_variants(key, state.ablations[key])
+            if key not in self.deleted and self.versions.get(key) != version:
+                self._log_stage(key, stage, records, version)
 
     def send_files(self) -> None:
         """Call this once the driver has stopped writing, and after `catch_up`, so that a refusal blocks nothing."""
@@ -87,13 +95,27 @@ class Mirror:
 
     def _parent_id(self, key: str) -> str:
         stage = self.study.state.stages[key]
-        return self._run_id(key, key[:16], stage.started, {"stage": stage.kind, "level": "stage"})
+        return self._run_id(key, stage.title or key[:16], stage.started, {"stage": stage.kind, "level": "stage"})
 
-    def _log_unit(self, record: Record) -> None:
+    def _log_variants(self, key: str, ablation: Ablation) -> None:
+        """An ablation shows every variant and seed, also those that an earlier stage trained."""
+        for variant in ablation.variants:
+            for seed in ablation.seed_list(ablation.seeds):
+                run_key = digest([key, variant.name, seed])
+                if self.versions.get(run_key) is None and (
+                    record := self.study.finished(self.study.unit(variant.config, seed, final=True))
+                ):
+                    tags = {"variant": variant.name, "ablation": key[-6:], "reused": str(record.stage != key).lower()}
+                    self._log_unit(run_key, record, key, f"{variant.name}, seed {seed}", tags)
+
+    def _log_unit(self, key: str, record: Record, stage: str, name: str, tags: dict[str, str]) -> None:
+        if self.versions.get(key) is not None or key in self.deleted:
+            return
         result, unit = record.result, record.result.unit
-        tags = {
-            "mlflow.parentRunId": self._parent_id(record.stage),
-            "stage": self.study.state.stages[record.stage].kind,
+        tags = tags | {
+            "mlflow.parentRunId": self._parent_id(stage),
+            "stage": self.study.state.stages[stage].kind,
+            "record": record.id,
             "level": "run",
             "outcome": result.status,
             "config_key": unit.config.key,
@@ -102,8 +124,8 @@ class Mirror:
             **result.environment,
             **record.libraries,
         }
-        name = record.name + " (stopped early)" * (result.status == "pruned")  # the UI marks KILLED like FAILED
-        run_id = self._run_id(record.id, name, result.started, tags)
+        name += " (stopped early)" * (result.status == "pruned")  # the UI marks KILLED like FAILED
+        run_id = self._run_id(key, name, result.started, tags)
         metrics, moment = [], result.started
         for step, epoch in enumerate(result.epochs, 1):
             moment += epoch.seconds
@@ -112,19 +134,26 @@ class Mirror:
         if result.status != "failed":  # the table shows a metric's last value, so the best has a name of its own
             summary = {"dev_f1": result.dev_f1, "test_f1": result.test_f1, "best_epoch": result.best_epoch}
             metrics += _metrics(summary | {"seconds": result.seconds}, result.ended)
-        self._log(run_id, metrics, unit.config.flat() | {"seed": unit.seed, "data_hash": unit.data_hash})
-        self._close(record.id, result.status, result.ended, "whole")
+        params: dict[str, Any] = {"seed": unit.seed, "data_hash": unit.data_hash}
+        if "variant" in tags:  # the UI groups by params, and filters by tags
+            params["variant"] = tags["variant"]
+        self._log(run_id, metrics, unit.config.flat() | params)
+        self._close(key, result.status, result.ended, "whole")
 
-    def _log_stage(self, key: str, stage: Stage, records: list[Record]) -> None:
-        version = digest(stage.model_dump())
-        if self.versions.get(key) == version:
-            return
+    def _log_stage(self, key: str, stage: Stage, records: list[Record], version: str) -> None:
         run_id = self._parent_id(key)
         children = [record for record in records if record.stage == key]
         params = {"data_hash": self.study.header.data_hash, "train.metric": self.study.header.metric}
-        if children and stage.kind not in ("search", "confirm"):
+        if children and stage.kind in ("retrain", "no-context"):
             params |= children[0].result.unit.config.flat()
-        summary = _summary(children, stage.kind) if stage.ended else {}
+        summary: dict[str, float | None] = {}
+        if stage.kind == "ablation" and stage.status == "finished":
+            findings = Findings(self.study, key)
+            table = to_markdown(ablation_table([findings], study_titles([self.study])), sources=False)
+            self.client.set_tag(run_id, "mlflow.note.content", table[:MAX_TAG_LENGTH])
+            summary = _effects(findings)
+        elif stage.kind != "ablation" and stage.ended:
+            summary = _summary(children, stage.kind.removeprefix("retune-"))
         self._log(run_id, _metrics(summary, stage.ended or 0, len(children)), params)
         self._close(key, stage.status, stage.ended, version)
 
@@ -184,7 +213,23 @@ def _summary(children: list[Record], kind: str) -> dict[str, float | None]:
                 scores.setdefault(f"trial_{record.trial}/dev_f1", []).append(record.result.dev_f1)
     summary: dict[str, float | None] = {"runs": len(children)}
     for name, values in scores.items():
-        summary |= {f"{name}_mean": mean(values), f"{name}_std": stdev(values) if len(values) > 1 else None}
+        summary |= _spread(name, values)
+    return summary
+
+
+def _spread(name: str, values: list[float]) -> dict[str, float | None]:
+    return {f"{name}_mean": mean(values), f"{name}_std": stdev(values) if len(values) > 1 else None}
+
+
+def _effects(findings: Findings) -> dict[str, float | None]:
+    summary: dict[str, float | None] = {}
+    for number, (name, score) in enumerate(findings.scores.items()):
+        plain = re.sub(r"\W", "_", name)  # MLflow refuses most punctuation
+        prefix = name if plain == name else f"{plain}-{number}"
+        summary |= _spread(f"{prefix}/test_f1", score.values)
+        if effect := score.effect:
+            low, high = effect.interval
+            summary |= {f"{prefix}/delta": effect.delta, f"{prefix}/delta_low": low, f"{prefix}/delta_high": high}
     return summary
 
 

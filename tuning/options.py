@@ -9,6 +9,7 @@ from hcan.cli import CONFIG_OPTIONS, Parser, bounded
 
 if TYPE_CHECKING:
     from tuning.session import Cluster
+    from tuning.study import Study
 
 UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 
@@ -20,10 +21,10 @@ def duration(text: str) -> float:
     return float(match[1]) * UNIT_SECONDS[match[2]]
 
 
-def training_parser(command: str, description: str | None) -> Parser:
+def training_parser(command: str, description: str | None, seeds: int = 5, least_seeds: int = 1) -> Parser:
     parser = Parser(command, description, *CONFIG_OPTIONS, "--seed", "--device")
     add = parser.add_argument
-    add("--seeds", type=bounded(int, 1, 900), default=5, metavar="N", help="how many final seeds (default: 5)")
+    add("--seeds", type=bounded(int, least_seeds, 900), default=seeds, metavar="N", help=f"how many (default: {seeds})")
     add("--gpus-per-trial", type=bounded(float, 0, 1), metavar="SHARE", help="default: 0.25 where there is a GPU")
     add("--concurrency", type=bounded(int, 1, 10_000), metavar="N", help="trials at once (default: all that fit)")
     add("--threads", type=bounded(int, 1, 1024), default=1, metavar="N", help="CPU threads a trial (default: 1)")
@@ -39,3 +40,8 @@ def cluster_from(arguments: argparse.Namespace, exits: ExitStack) -> "Cluster":
         arguments.address, arguments.device, arguments.gpus_per_trial, arguments.concurrency, arguments.threads
     )
     return Cluster(resources, exits)
+
+
+def root_seed(arguments: argparse.Namespace, study: "Study") -> int:
+    """That of the study's search, unless --seed is given."""
+    return int(arguments.seed) if arguments.seed is not None else study.state.plan.seed if study.state.plan else 0

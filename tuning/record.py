@@ -8,6 +8,19 @@ from tuning.space import Space
 
 STUDY_FORMAT = 1
 OUT_OF_TIME = "out of time"
+# Each root seed owns a block of seeds, so that no stage sees a seed of another stage or of another root.
+SEEDS_PER_ROOT = 1000
+FIRST_SEED = {"final": 0, "confirm": 900, "retune-search": 998, "search": 999}
+# One recipe whatever the winner: settings tuned for HCAN could leave a linear model undertrained.
+NO_CONTEXT = {"model.ece": False, "model.eae": False, "model.width": 64, "train.lr": 1e-3}
+
+
+def seeds_for(purpose: str, root: int, count: int) -> list[int]:
+    return [root * SEEDS_PER_ROOT + FIRST_SEED[purpose] + index for index in range(count)]
+
+
+def no_context_config(config: Config) -> Config:
+    return Config(encoder=config.encoder).updated(NO_CONTEXT | {"train.metric": config.train.metric}, "baseline")
 
 
 class Header(Value):
@@ -32,9 +45,7 @@ class SearchPlan(Value):
     cold: bool
 
     def describe(self) -> dict[str, Any]:
-        # The header has the encoder, by content, so that its folder may move.
-        keys = {key: value for key, value in self.space.describe().items() if not key.startswith("encoder.")}
-        return keys | {"--seed": self.seed, "--sampler": self.sampler, "--cold": self.cold}
+        return self.space.searched() | {"--seed": self.seed, "--sampler": self.sampler, "--cold": self.cold}
 
 
 class Budget(Value):
@@ -56,8 +67,16 @@ class Record(Value):
     name: str
     trial: int | None = None  # the trial that it is, or that it confirms
     clock_seconds: float | None = None  # the study's search time when it ended
+    has_weights: bool = True  # if it is final; an ablation keeps them only for its reference
     libraries: dict[str, str] = {}
     result: Result
+
+
+def scores_of(runs: list[Record]) -> dict[str, list[float]]:
+    return {
+        "dev_f1": [run.result.dev_f1 for run in runs],
+        "test_f1": [run.result.test_f1 for run in runs if run.result.test_f1 is not None],
+    }
 
 
 def retrain_stage(config: Config) -> str:
@@ -65,7 +84,8 @@ def retrain_stage(config: Config) -> str:
 
 
 class Stage(Value):
-    kind: str  # search, confirm, retrain or no-context
+    kind: str  # search, confirm, retrain, no-context, ablation, retune-search or retune-confirm
+    title: str | None = None
     status: Literal["running", "finished", "interrupted", "failed"]
     started: float
     ended: float | None = None
@@ -86,11 +106,39 @@ class Selection(Value):
     config: Config
 
 
-class State(Value):
-    """All of a study that changes, apart from its records."""
-
+class SearchState(Value):
     plan: SearchPlan | None = None
     budget: Budget | None = None  # the latest asked for
-    stages: dict[str, Stage] = {}
     selections: list[Selection] = []
     written_off: list[str] = []  # ids of trials from searches in which every one failed
+
+
+class Variant(Value):
+    name: str
+    changes: dict[str, Any]
+    config: Config  # the base with those changes, or the winner of the variant's own search
+    sweep: tuple[str, str] | None = None  # the name and key of the sweep that it is a point of
+
+
+class Ablation(Value):
+    plan: str
+    variants: list[Variant]  # the reference first
+    root_seed: int
+    seeds: int  # the latest asked for
+    retune_trials: int | None = None
+    looks: list[int] = []  # how many seeds it had each time that it ran to its end
+
+    @property
+    def seeds_shown(self) -> int:
+        return max(self.looks, default=0)
+
+    def seed_list(self, count: int) -> list[int]:
+        return seeds_for("final", self.root_seed, count)
+
+
+class State(SearchState):
+    """All of a study that changes, apart from its records: its own search, and the rest."""
+
+    stages: dict[str, Stage] = {}
+    ablations: dict[str, Ablation] = {}  # by the key of their stage
+    retunes: dict[str, SearchState] = {}

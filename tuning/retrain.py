@@ -4,16 +4,15 @@ from argparse import Namespace
 from contextlib import ExitStack
 
 from hcan.cli import Answer, combine, run
-from tuning.options import cluster_from, training_parser
+from tuning.options import cluster_from, root_seed, training_parser
 
 
 def retrain_all(arguments: Namespace) -> Answer:
     from hcan.request import read_requests
-    from tuning.artifacts import write_final
     from tuning.final import retrain
     from tuning.session import open_session
     from tuning.study import check_fit
-    from tuning.summary import summarise
+    from tuning.summary import conclude
 
     arguments.config = arguments.config or "best"
     requests = read_requests(arguments)
@@ -25,10 +24,8 @@ def retrain_all(arguments: Namespace) -> Answer:
         cluster = cluster_from(arguments, exits)
         for request in requests:
             with open_session(request, cluster) as session:
-                plan = session.study.state.plan
-                seed = arguments.seed if arguments.seed is not None else plan.seed if plan else 0
-                final = retrain(session, request.config, seed, arguments.seeds)
-                summary = summarise(session.study, final, write_final(session.study, final.config))
+                final = retrain(session, request.config, root_seed(arguments, session.study), arguments.seeds)
+                summary = conclude(session.study, final)
             data = {"config": final.config.document()} | summary.data
             answers[request.dataset.name] = Answer(data, f"\n{request.dataset.title}\n{summary.text}")
     return combine(answers)

@@ -89,3 +89,18 @@ class Proposer:
                 trial = study.ask(self.distributions)
             study.tell(trial, state=TrialState.FAIL)  # a sampler ignores it, whereas it steers clear of a running one
             yield trial.params
+
+
+def importances(plan: SearchPlan, results: list[Result]) -> dict[str, float]:
+    """Each key's share, the largest first (PED-ANOVA). Empty where there are too few trials to say."""
+    if len(results) < RANDOM_TRIALS or len(plan.space.dimensions) < 2:
+        return {}
+    proposer = Proposer(plan)
+    study = optuna.create_study(direction="maximize")
+    for result in results:
+        proposer.observe(result)
+    study.add_trials(proposer.history)
+    with warnings.catch_warnings(action="ignore"):
+        # Locally: against the whole space, the preference for cheap trials would read as merit.
+        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25, evaluate_on_local=True)
+        return optuna.importance.get_param_importances(study, evaluator=evaluator)

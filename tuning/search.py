@@ -17,14 +17,15 @@ DEMO_TRIALS = 10
 def search(arguments: Namespace) -> Answer:
     start = time.monotonic()
     from hcan.request import read_requests
-    from tuning.artifacts import write_final, write_winner
+    from tuning.artifacts import write_winner
     from tuning.final import retrain
     from tuning.record import Budget, SearchPlan
+    from tuning.searches import SearchLog
     from tuning.selection import choose_winner
     from tuning.session import open_session
     from tuning.space import load_space, space_file
     from tuning.study import check_fit
-    from tuning.summary import describe_winner, summarise
+    from tuning.summary import conclude, describe_winner
 
     plans = []
     for request in read_requests(arguments):  # a mistake about the last data set must not wait for the first
@@ -43,11 +44,12 @@ def search(arguments: Namespace) -> Answer:
                 trials=arguments.trials or (None if arguments.time else default_trials), seconds=arguments.time
             )
             with open_session(request, cluster) as session:
-                selection = choose_winner(session, plan, budget, time.monotonic() - start - session.encoding_seconds)
+                spent_seconds = time.monotonic() - start - session.encoding_seconds
+                selection = choose_winner(session, SearchLog(session.study), plan, budget, spent_seconds)
                 search_seconds = time.monotonic() - start
                 write_winner(session.study)
                 final = retrain(session, selection.config, plan.seed, arguments.seeds)
-                summary = summarise(session.study, final, write_final(session.study, final.config))
+                summary = conclude(session.study, final)
             data = {
                 "best_config": final.config.document(),
                 "trials": selection.trials,

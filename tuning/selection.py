@@ -11,44 +11,44 @@ from hcan.unit import Outputs, Result
 from tuning.clock import Clock
 from tuning.confirm import CONFIRM_SEEDS, commonest_failure, confirm
 from tuning.pruning import Halving
-from tuning.record import OUT_OF_TIME, Budget, Record, SearchPlan, Selection
-from tuning.session import STAGE_START_SECONDS, Session, describe, seeds_for
+from tuning.record import OUT_OF_TIME, Budget, Record, SearchPlan, Selection, seeds_for
+from tuning.searches import SearchLog
+from tuning.session import STAGE_START_SECONDS, Session, describe
 from tuning.work import Job
 
 CANDIDATES = 3
 CONFIRM_TIME_SHARE = 0.4  # of --time, at most
 
 
-def choose_winner(session: Session, plan: SearchPlan, budget: Budget, spent_seconds: float) -> Selection:
+def choose_winner(
+    session: Session, log: SearchLog, plan: SearchPlan, budget: Budget, spent_seconds: float
+) -> Selection:
     """Spend what is left of `budget`. `spent_seconds` is what this command has already used of it."""
-    study = session.study
-    study.adopt_plan(plan)
-    last = study.state.selections[-1] if study.state.selections else None
-    if last and last.trials == len(study.trials) and budget.within(last.budget):
+    log.adopt_plan(plan)
+    last = log.state.selections[-1] if log.state.selections else None
+    if last and last.trials == len(log.trials) and budget.within(last.budget):
         return last
-    study.update(budget=budget)
+    log.update(budget=budget)
+    clock = Clock.showing(log.clock_seconds + spent_seconds, budget.seconds)
 
-    before = [record.clock_seconds or 0 for record in study.records] + [last.clock_seconds if last else 0]
-    clock = Clock.showing(max(before) + spent_seconds, budget.seconds)
-
-    with session.stage("search", "search"):
-        with progress("search", budget.trials, "trial", len(study.trials)) as advance:
-            search = Search(session, plan, budget, clock, advance)
+    with session.stage(*log.stage("search")):
+        with progress("search", budget.trials, "trial", len(log.trials)) as advance:
+            search = Search(session, log, plan, budget, clock, advance)
             if search.may_start():
                 session.run(search, with_test=False)
         if not search.leaders:
-            raise UserError(f"Every trial failed. {commonest_failure(study.trials)}")
-    with session.stage("confirm", "confirm"):
-        candidates = confirm(session, search.leaders, plan.seed, clock)
-        winner = next(record for record in study.trials if record.trial == candidates[0].trial)
+            raise UserError(f"Every trial failed. {commonest_failure(log.trials)}")
+    with session.stage(*log.stage("confirm")):
+        candidates = confirm(session, log, search.leaders, plan.seed, clock)
+        winner = next(record for record in log.trials if record.trial == candidates[0].trial)
         selection = Selection(
             budget=budget,
-            trials=len(study.trials),
+            trials=len(log.trials),
             clock_seconds=clock.seconds,
             candidates=candidates,
             config=winner.result.unit.config,
         )
-        study.update(selections=[*study.state.selections, selection])
+        log.update(selections=[*log.state.selections, selection])
     return selection
 
 
@@ -61,14 +61,17 @@ def best_trials(trials: Iterable[Record], how_many: int) -> list[Record]:
 class Search:
     """The `Work` of the search stage."""
 
-    def __init__(self, session: Session, plan: SearchPlan, budget: Budget, clock: Clock, advance: Advance) -> None:
+    def __init__(
+        self, session: Session, log: SearchLog, plan: SearchPlan, budget: Budget, clock: Clock, advance: Advance
+    ) -> None:
         from tuning.sampling import Proposer  # a finished study does not wait for Optuna
 
         self.session, self.plan, self.budget, self.clock, self.advance = session, plan, budget, clock, advance
         self.proposer, self.halving = Proposer(plan), Halving(plan.space.largest("train.epochs"))
         self.leaders: list[Record] = []
         self.epoch_seconds = 0.0  # of the latest, as a guess at the next trial's first
-        trials = session.study.trials
+        self.log, trials = log, log.trials
+        self.stage, self.kind, _ = log.stage("search")
         for record in trials:
             self._learn(record)
         self.taken = {record.result.unit.config.key for record in trials}
@@ -102,15 +105,15 @@ class Search:
             return None
         if self.cut_short:
             record = self.cut_short.pop(0)
-            return Job(record.result.unit, "search", record.name, record.trial)
+            return Job(record.result.unit, self.stage, record.name, record.trial)
         number = next(self.numbers)
         config = self.proposer.propose(number, self.taken)
         if config is None:
             say(f"The space has no more than these {len(self.taken)} configs.")
             return None
         self.taken.add(config.key)
-        (seed,) = seeds_for("search", self.plan.seed, 1)  # the same for all, so that trials differ in config alone
-        return Job(self.session.unit(config, seed), "search", f"trial {number}", number)
+        (seed,) = seeds_for(self.kind, self.plan.seed, 1)  # the same for all, so that trials differ in config alone
+        return Job(self.session.study.unit(config, seed), self.stage, self.log.trial_name(number), number)
 
     def reason_to_stop(self, job: Job, result: Result) -> str | None:
         self.advance(0)

@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 
-from hcan.config import Config
 from hcan.console import Advance, progress, say
 from hcan.folders import STUDY_FILE
 from hcan.request import Request
-from hcan.unit import Outputs, Result, Unit
+from hcan.unit import Outputs, Result
 from tuning.clock import Clock
 from tuning.cluster import Resources, Share, connect
 from tuning.record import OUT_OF_TIME, Record
@@ -21,13 +20,6 @@ from tuning.tracking import Tracker
 from tuning.work import Job, Work
 
 STAGE_START_SECONDS = 5  # each stage starts its own workers
-# Each root seed owns a block of seeds, so that no stage sees a seed of another stage or of another root.
-SEEDS_PER_ROOT = 1000
-FIRST_SEED = {"final": 0, "confirm": 900, "search": 999}
-
-
-def seeds_for(purpose: str, root: int, count: int) -> list[int]:
-    return [root * SEEDS_PER_ROOT + FIRST_SEED[purpose] + index for index in range(count)]
 
 
 class Cluster:
@@ -49,11 +41,6 @@ class Session:
         self.encoding_seconds = encoding_seconds  # which --time does not count
         self.libraries = {name: version(name) for name in ("ray", "optuna", "mlflow")}
 
-    def unit(self, config: Config, seed: int, final: bool = False) -> Unit:
-        """The study's own encoder made the features, wherever a copy of it is now."""
-        config = config.model_copy(update={"encoder": self.study.header.encoder})
-        return Unit(config=config, data_hash=self.study.header.data_hash, seed=seed, final=final)
-
     def run(self, work: Work, with_test: bool) -> None:
         share, splits = self.cluster.share, self.study.features.splits
         from tuning.scheduling import run_on_ray  # after `connect`, which has to import Ray first
@@ -67,6 +54,7 @@ class Session:
             name=job.name,
             trial=job.trial,
             clock_seconds=clock.seconds if clock else None,
+            has_weights=job.weights,
             libraries=self.libraries,
             result=result,
         )
@@ -78,16 +66,20 @@ class Session:
 
     def run_jobs(self, title: str, jobs: Sequence[Job], clock: Clock | None = None) -> list[Record | None]:
         """Train the units that are not finished yet. Returns each job's record, or None where time ran out."""
-        waiting = list({job.unit.key: job for job in jobs if not self.study.finished(job.unit)}.values())
+
+        def finished(job: Job) -> Record | None:
+            return self.study.finished(job.unit, job.weights)
+
+        waiting = list({job.unit.key: job for job in jobs if not finished(job)}.values())
         with progress(title, len(waiting), "run") as advance:
             work = _Listed(self, iter(waiting), advance, clock)
             if waiting and work.has_time_for(STAGE_START_SECONDS):
                 self.run(work, with_test=all(job.unit.final for job in waiting))
-        return [self.study.finished(job.unit) or work.ended.get(job.unit.key) for job in jobs]
+        return [finished(job) or work.ended.get(job.unit.key) for job in jobs]
 
     @contextmanager
-    def stage(self, key: str, kind: str) -> Iterator[None]:
-        with self.study.stage(key, kind):
+    def stage(self, key: str, kind: str, title: str | None = None) -> Iterator[None]:
+        with self.study.stage(key, kind, title):
             self.tracker.notify()
             yield
         self.tracker.notify()

@@ -76,8 +76,33 @@ class Space(Value):
     def largest(self, key: str) -> Any:
         return max(_values(self.dimensions[key])) if key in self.dimensions else self.base.flat()[key]
 
-    def describe(self) -> dict[str, Any]:
-        return self.base.flat() | {key: str(dimension) for key, dimension in self.dimensions.items()}
+    def searched(self) -> dict[str, Any]:
+        """Each key's value or range. A study's header has the encoder, by content, so that its folder may move."""
+        values = {key: value for key, value in self.base.flat().items() if not key.startswith("encoder.")}
+        return values | {key: str(dimension) for key, dimension in self.dimensions.items()}
+
+    def starting_from(self, config: Config) -> "Space":
+        start = Space(base=config, dimensions=self.dimensions).first_trial()
+        return Space(base=self.config(start), dimensions=self.dimensions)
+
+    def fixing(self, values: Mapping[str, Any], source: str) -> "Space":
+        """The space with these keys set, and without the keys that can then change nothing."""
+        base = self.base.updated(values, source)
+        free = {key: dimension for key, dimension in self.dimensions.items() if key not in values}
+        for shape in Space(base=base, dimensions={key: free[key] for key in HEAD_KEYS if key in free}).grid():
+            base.updated(shape, source)
+        settled = {key: value for key, value in base.flat().items() if key not in free}
+        return Space(base=base, dimensions={key: it for key, it in free.items() if not is_idle(key, settled)})
+
+
+def is_idle(key: str, values: Mapping[str, Any]) -> bool:
+    return any(values.get(switch) == off for switch, off in IDLE_WHEN.get(key, []))
+
+
+def check_variable(key: str, source: str) -> None:
+    check_key(key, source)
+    if key.startswith("encoder.") or key == "train.metric":
+        raise UserError(f"{source}: {key} holds for a whole study. Remove it, and use --set {key}=VALUE.")
 
 
 def _values(dimension: Choice | Range) -> Sequence[Any]:
@@ -91,7 +116,7 @@ def space_file(argument: str | None, dataset_kind: str | None) -> Path:
     """A path, the name of a shipped space, or by default the data set's own."""
     if argument and Path(argument).is_file():
         return Path(argument)
-    shipped = {path.stem: path for path in SHIPPED.glob("*.yaml")}
+    shipped = {path.stem: path for path in SHIPPED.glob("*.yaml") if not path.stem.startswith("ablation")}
     name = argument or dataset_kind or "default"
     if name not in shipped:
         raise UserError(f"--space {name}: no such file. The shipped spaces are {', '.join(sorted(shipped))}.")
@@ -102,9 +127,7 @@ def load_space(path: Path, base: Config, fixed: Mapping[str, Any]) -> Space:
     """Keys in `fixed` keep the value that they have in `base`."""
     source, constants, dimensions = str(path), {}, {}
     for key, entry in flatten(read_yaml(path), source).items():
-        check_key(key, source)
-        if key.startswith("encoder.") or key == "train.metric":
-            raise UserError(f"{source}: {key} holds for a whole study. Remove it, and use --set {key}=VALUE.")
+        check_variable(key, source)
         if key in fixed:
             continue
         if isinstance(entry, dict | list):
@@ -117,18 +140,8 @@ def load_space(path: Path, base: Config, fixed: Mapping[str, Any]) -> Space:
     some_width = {key: _values(dimensions[key])[0] for key in HEAD_KEYS[:1] if key in dimensions}
     lenient = base.updated(constants | single_heads | some_width, source)
     dimensions = {key: _typed(key, dimensions[key], lenient, source) for key in sorted(dimensions)}
-    shapes = Space(base=lenient, dimensions={key: dimensions[key] for key in HEAD_KEYS if key in dimensions})
-    for shape in shapes.grid():
-        lenient.updated(shape, source)
-
-    settled = {key: value for key, value in lenient.flat().items() if key not in dimensions}
-    searched = {
-        key: dimension
-        for key, dimension in dimensions.items()
-        if not any(settled.get(switch) == off for switch, off in IDLE_WHEN.get(key, []))
-    }
     start = {key: dimension.nearest(base.flat()[key]) for key, dimension in dimensions.items()}
-    return Space(base=base.updated(constants | start, source), dimensions=searched)
+    return Space(base=base.updated(constants | start, source), dimensions=dimensions).fixing({}, source)
 
 
 def _parse(key: str, entry: Any, source: str) -> Choice | Range:

@@ -9,11 +9,10 @@ from hcan.errors import UserError
 
 
 def status(arguments: Namespace) -> Answer:
-    from hcan.console import table
-    from hcan.folders import RUNS, studies_in
-    from tuning.summary import spread
+    from hcan.console import spread, table
+    from hcan.folders import studies_in, study_roots
 
-    roots = [arguments.out] if arguments.out else [RUNS / Path(name).stem for name in arguments.dataset or [""]]
+    roots = study_roots(arguments.dataset, arguments.out)
     folders = [folder for root in roots for folder in studies_in(root, arguments.name)]
     studies = [describe_study(folder) for folder in folders]
     rows = [
@@ -34,10 +33,9 @@ def status(arguments: Namespace) -> Answer:
 
 
 def describe_study(folder: Path) -> dict[str, Any]:
-    from tuning.record import retrain_stage
+    from tuning.record import retrain_stage, scores_of
     from tuning.selection import best_trials
     from tuning.study import Study, is_in_use
-    from tuning.summary import scores_of
 
     try:
         study = Study(folder)

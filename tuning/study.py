@@ -10,8 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import safetensors.numpy
 from filelock import FileLock, Timeout
+from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from hcan.config import Config
@@ -23,7 +25,7 @@ from hcan.files import atomic, check_format, share_folder, write_text
 from hcan.folders import STUDY_FILE
 from hcan.metrics import Metric
 from hcan.unit import MATHEMATICS, Outputs, Unit, Value
-from tuning.record import STUDY_FORMAT, Header, Record, SearchPlan, Stage, State
+from tuning.record import STUDY_FORMAT, Header, Record, SearchState, Stage, State
 
 LOCK_FILE = ".lock"
 V = TypeVar("V", bound=Value)
@@ -60,9 +62,12 @@ class Study:
 
     @property
     def trials(self) -> list[Record]:
+        return self.trials_of("search", self.state)
+
+    def trials_of(self, stage: str, search: SearchState) -> list[Record]:
         """The latest record of each trial: one that ran out of time runs again when there is more."""
-        written_off = set(self.state.written_off)
-        counted = (record for record in self.records if record.stage == "search" and record.id not in written_off)
+        written_off = set(search.written_off)
+        counted = (record for record in self.records if record.stage == stage and record.id not in written_off)
         return list({record.trial: record for record in counted}.values())
 
     @property
@@ -74,24 +79,44 @@ class Study:
         runs = [record for unit, record in units if unit.final and unit.config == config]
         return sorted(runs, key=lambda record: record.result.unit.seed)
 
-    def finished(self, unit: Unit) -> Record | None:
-        return self._finished.get(unit.key)
+    def unit(self, config: Config, seed: int, final: bool = False) -> Unit:
+        """The study's own encoder made the features, wherever a copy of it is now."""
+        config = config.model_copy(update={"encoder": self.header.encoder})
+        return Unit(config=config, data_hash=self.header.data_hash, seed=seed, final=final)
+
+    def finished(self, unit: Unit, with_weights: bool = False) -> Record | None:
+        record = self._finished.get(unit.key)
+        return None if record and with_weights and not record.has_weights else record
+
+    def runs_on(self, config: Config, seeds: list[int]) -> list[Record]:
+        """Final runs that are known to have finished."""
+        runs = [run for seed in seeds if (run := self.finished(self.unit(config, seed, final=True)))]
+        if len(runs) < len(seeds):
+            raise UserError(f"{self.folder / 'results'} lacks runs of an ablation. Its command trains them again.")
+        return runs
 
     def weights(self, record: Record) -> bytes:
-        path = self._file(record, "weights.safetensors")
+        return self._tensors(record, "weights")
+
+    def probabilities(self, record: Record) -> dict[str, NDArray[np.float32]]:
+        return safetensors.numpy.load(self._tensors(record, "probabilities"))
+
+    def _tensors(self, record: Record, name: str) -> bytes:
+        path = self._file(record, f"{name}.safetensors")
         try:
-            safetensors.deserialize(weights := path.read_bytes())
+            safetensors.deserialize(content := path.read_bytes())
         except (OSError, safetensors.SafetensorError):
             raise UserError(f"{path} is damaged. Delete {self._file(record, 'json')} to repeat that run.") from None
-        return weights
+        return content
 
     def _file(self, record: Record, suffix: str) -> Path:
         return self.folder / "results" / f"{record.id}.{suffix}"
 
     def add(self, record: Record, outputs: Outputs | None) -> None:
         if outputs:  # first, so that a record never lacks them
-            with atomic(self._file(record, "weights.safetensors")) as draft:
-                draft.write_bytes(outputs.weights)
+            if record.has_weights:
+                with atomic(self._file(record, "weights.safetensors")) as draft:
+                    draft.write_bytes(outputs.weights)
             with atomic(self._file(record, "probabilities.safetensors")) as draft:
                 draft.write_bytes(safetensors.numpy.save(outputs.probabilities))
         write_text(self._file(record, "json"), record.model_dump_json())
@@ -105,17 +130,10 @@ class Study:
             write_text(self.folder / "state.json", state.model_dump_json(indent=2))
             self.state = state
 
-    def adopt_plan(self, plan: SearchPlan) -> None:
-        if self.state.plan and any(record.result.status != "failed" for record in self.trials):
-            _refuse_differences(self.folder, self.state.plan.describe(), plan.describe())
-        else:
-            # Whatever made every trial fail may since have been put right, so they use up no budget.
-            self.update(plan=plan, written_off=self.state.written_off + [record.id for record in self.trials])
-
     @contextmanager
-    def stage(self, key: str, kind: str) -> Iterator[None]:
+    def stage(self, key: str, kind: str, title: str | None) -> Iterator[None]:
         started = self.state.stages[key].started if key in self.state.stages else time.time()
-        self._set_stage(key, Stage(kind=kind, status="running", started=started))
+        self._set_stage(key, Stage(kind=kind, title=title, status="running", started=started))
         try:
             yield
         except BaseException as error:
@@ -126,6 +144,11 @@ class Study:
 
     def end_stage(self, key: str, status: str) -> None:
         self._set_stage(key, self.state.stages[key].model_copy(update={"status": status, "ended": time.time()}))
+
+    def end_abandoned_stages(self) -> None:
+        for key, stage in self.state.stages.items():
+            if stage.status == "running":  # its command was killed
+                self.end_stage(key, "interrupted")
 
     def _set_stage(self, key: str, stage: Stage) -> None:
         self.update(stages=self.state.stages | {key: stage})
@@ -172,7 +195,7 @@ def check_fit(folder: Path, dataset: Dataset, config: Config) -> None:
             files = header.encoder_files
         now = {"source_hash": dataset.content.data_hash, "encoder": config.encoder, "encoder_files": files}
         now |= {"metric": config.train.metric, "mathematics": MATHEMATICS}
-        _refuse_differences(folder, _identity(header), _identity(header.model_copy(update=now)))
+        refuse_differences(folder, _identity(header), _identity(header.model_copy(update=now)))
     elif any(folder.glob("[!.]*")) and not (folder / ".creating").exists():
         raise UserError(f"{folder} holds files but no study. Give a new or empty folder.")
 
@@ -200,9 +223,7 @@ def open_study(folder: Path, dataset: Dataset, config: Config, device: str) -> S
         write_text(folder / STUDY_FILE, header.model_dump_json(indent=2))
         (folder / ".creating").unlink()
     study = Study(folder)
-    for key, stage in study.state.stages.items():
-        if stage.status == "running":  # its command was killed
-            study.end_stage(key, "interrupted")
+    study.end_abandoned_stages()
     return study
 
 
@@ -216,7 +237,7 @@ def _identity(header: Header) -> dict[str, Any]:
     }
 
 
-def _refuse_differences(folder: Path, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+def refuse_differences(folder: Path, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
     differences = [
         f"\n  {key}: {stored.get(key)} there, {asked.get(key)} now"
         for key in {**stored, **asked}

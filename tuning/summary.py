@@ -1,33 +1,19 @@
 """What a command says when it is done."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from statistics import mean, stdev
 from typing import Any
 
-import numpy as np
-
 from hcan.cli import Answer
-from hcan.console import table
-from hcan.data.official import BENCHMARKS
-from hcan.data.splits import Split
-from hcan.metrics import UNLABELLED, Metric
+from hcan.console import spread, table
+from tuning.artifacts import write_final
 from tuning.final import Final
-from tuning.record import Record, Selection
+from tuning.findings import Findings, held_out, majority_f1, paper_f1
+from tuning.record import Selection, scores_of
+from tuning.reporting.files import write_report
+from tuning.reporting.tables import ablation_table, study_titles
 from tuning.space import Space
 from tuning.study import Study
 from tuning.tracking import tracking_uri, without_credentials
-
-
-def spread(scores: Sequence[float]) -> str:
-    return f"{mean(scores):.2f}" + (f" ± {stdev(scores):.2f}" if len(scores) > 1 else "")
-
-
-def scores_of(runs: Sequence[Record]) -> dict[str, list[float]]:
-    return {
-        "dev_f1": [run.result.dev_f1 for run in runs],
-        "test_f1": [run.result.test_f1 for run in runs if run.result.test_f1 is not None],
-    }
 
 
 def describe_winner(title: str, selection: Selection, space: Space) -> str:
@@ -40,18 +26,12 @@ def describe_winner(title: str, selection: Selection, space: Space) -> str:
     return f"\n{title}: trial {winner.trial} wins, of {selection.trials} ({confirmed})\n{table(rows)}\n"
 
 
-def summarise(study: Study, final: Final, files: Path) -> Answer:
-    header, splits = study.header, study.features.splits
-    metric = Metric(header.metric, splits.labels)
-    commonest = np.bincount(splits.train.labels[splits.train.labels != UNLABELLED]).argmax()
-
-    def majority(split: Split | None) -> float:
-        assert split
-        return metric(split.labels, np.full_like(split.labels, commonest))
-
-    ours, no_context = scores_of(final.runs), scores_of(final.no_context)
-    majority_class = {"dev_f1": majority(splits.dev), "test_f1": majority(splits.test)}
-    paper = BENCHMARKS[header.kind].paper_f1 if header.kind in BENCHMARKS and header.metric == "weighted" else None
+def conclude(study: Study, final: Final) -> Answer:
+    """Write the files of a retrained config, and sum it up."""
+    header, files, report = study.header, write_final(study, final.config), write_report([study], study.folder)
+    ours, no_context, paper = scores_of(final.runs), scores_of(final.no_context), paper_f1(study)
+    splits = {"dev_f1": study.features.splits.dev, "test_f1": held_out(study)}
+    majority_class = {name: majority_f1(study, split) for name, split in splits.items()}
     seeds = f"{len(final.runs)} seed{'s' * (len(final.runs) > 1)}"
     rows = [
         (f"HCAN, {seeds}", *map(spread, ours.values())),
@@ -69,6 +49,7 @@ def summarise(study: Study, final: Final, files: Path) -> Answer:
         "paper_test_f1": paper,
         "study": str(study.folder),
         "files": str(files),
+        "report": str(report),
     }
     names = ", ".join(
         name for name in ("best.yaml", "config.yaml", "trials.parquet", "model") if (files / name).exists()
@@ -76,6 +57,39 @@ def summarise(study: Study, final: Final, files: Path) -> Answer:
     lines = [
         table(rows, (f"{header.metric} F1, mean ± SD", "validation", "test")),
         f"\nFiles:  {files}  ({names})",
-        f"MLflow: {without_credentials(tracking_uri())}  (run `mlflow ui`)",
+        _where(report),
     ]
+    return Answer(data, "\n".join(lines))
+
+
+def _where(report: Path) -> str:
+    return f"Report: {report}\nMLflow: {without_credentials(tracking_uri())}  (run `mlflow ui`)"
+
+
+def summarise_ablation(findings: Findings, tables: Path, report: Path) -> Answer:
+    study, ablation, variants = findings.study, findings.ablation, []
+    for variant in ablation.variants:
+        score = findings.scores[variant.name]
+        variants.append(
+            {
+                "name": variant.name,
+                **scores_of(score.runs),
+                **{key: getattr(score.effect, key, None) for key in ("delta", "interval", "verdict", "outlook")},
+                "seeds_needed": score.effect.seeds_needed if score.effect and score.effect.outlook else None,
+                "slight": findings.is_slight(variant),
+                "runs": [run.id for run in score.runs],
+                "config": variant.config.document(),
+            }
+        )
+    data = {
+        "variants": variants,
+        "seeds": ablation.seed_list(ablation.seeds_shown),
+        "retune_trials": ablation.retune_trials,
+        "notes": findings.notes,
+        "study": str(study.folder),
+        "tables": str(tables),
+        "report": str(report),
+    }
+    shown = ablation_table([findings], study_titles([study]))
+    lines = ["", table(shown.body, shown.header), "", *shown.notes, "", f"Tables: {tables}", _where(report)]
     return Answer(data, "\n".join(lines))

@@ -51,6 +51,10 @@ class Tracker:
         self._interrupted = False
         self._error: Exception | None = None
 
+    @property
+    def is_behind(self) -> bool:
+        return self._error is not None
+
     def notify(self) -> None:
         self._changed.set()
 
@@ -64,7 +68,7 @@ class Tracker:
         self._closing.set()
         self.notify()
         self._thread.join(10 if self._interrupted else None)
-        if self._error:
+        if self.is_behind:
             say("MLflow is behind. The study's folder has everything, and the same command sends the rest.")
 
     def _follow(self) -> None:

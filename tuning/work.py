@@ -12,6 +12,7 @@ class Job:
     stage: str
     name: str
     trial: int | None = None
+    weights: bool = True  # whether to keep them, if the unit is final
 
 
 class Work(Protocol):

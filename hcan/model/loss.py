@@ -22,9 +22,7 @@ class Loss(NamedTuple):
 
 
 def cognitive_loss(model: HCAN, batch: Batch, config: LossConfig) -> Loss:
-    alpha, beta = config.alpha, config.beta
-    if not config.adversarial:  # L_adv holds 2β of cross-entropy, so KL keeps its relative weight this way
-        alpha, beta = alpha / (1 + 2 * beta), 0
+    alpha, beta = config.weights
     at_input = beta > 0 and config.noise_site == "input"
     features = batch.features.detach().requires_grad_(at_input)
     logits: Logits = model(features, batch.layout)

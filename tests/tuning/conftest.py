@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import run
+from tests.helpers import run, run_json
 from tuning.study import Study
 
 SPACE = """
@@ -37,6 +37,12 @@ class Workspace:
 
     def search(self, *extra, **options):
         return run(*self.arguments(*extra), cwd=self.path, **options)
+
+    def ablate_arguments(self, *extra):
+        return "tuning.ablate", "--dataset", "toy.parquet", "--plan", "plan.yaml", *extra
+
+    def ablate(self, *extra):
+        return run_json(*self.ablate_arguments(*extra), cwd=self.path)
 
     @property
     def folder(self):
@@ -77,4 +83,22 @@ def finished(tmp_path_factory, feature_file):
 def copied(workspace, finished):
     """That study as a colleague would receive it, without its MLflow store."""
     shutil.copytree(finished.path / "runs", workspace.path / "runs")
+    return workspace
+
+
+HOSTILE = "=<img src=x onerror=alert(1)> 50% a_b & $x$ | \\input{y} #~^"
+PLAN = f"""
+no_ece: {{model.ece: false}}
+'{HOSTILE}': {{model.eae: false}}
+'[alpha]': {{loss.alpha: [0, 2]}}
+"""
+
+
+@pytest.fixture(scope="session")
+def ablated(tmp_path_factory, feature_file, finished):
+    """That study after an ablation on three seeds, which tests only read."""
+    workspace = Workspace.create(tmp_path_factory.mktemp("ablated"), feature_file)
+    shutil.copytree(finished.path / "runs", workspace.path / "runs")
+    (workspace.path / "plan.yaml").write_text(PLAN)
+    workspace.answer = workspace.ablate("--seeds", 3)
     return workspace

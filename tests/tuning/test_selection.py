@@ -17,6 +17,7 @@ from tuning.artifacts import write_final, write_winner
 from tuning.cluster import Share
 from tuning.final import retrain
 from tuning.record import Budget, SearchPlan
+from tuning.searches import SearchLog
 from tuning.selection import choose_winner
 from tuning.session import Session
 from tuning.space import Range, Space
@@ -61,7 +62,9 @@ class Script:
 
     def search(self, trials=None, seconds=None):
         self.ran.clear()
-        return choose_winner(self.session, PLAN, Budget(trials=trials, seconds=seconds), 0)
+        return choose_winner(
+            self.session, SearchLog(self.session.study), PLAN, Budget(trials=trials, seconds=seconds), 0
+        )
 
     def finish(self, selection):
         write_winner(self.session.study)

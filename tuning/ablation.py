@@ -1,0 +1,79 @@
+"""The ablation stage: every variant on the same final seeds, after a search of its own if that is asked for."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+from hcan.console import say
+from hcan.errors import UserError
+from hcan.files import digest
+from tuning.effects import scored_dialogues
+from tuning.final import require_finished
+from tuning.record import Ablation, Budget, SearchPlan, Variant
+from tuning.searches import SearchLog
+from tuning.selection import choose_winner
+from tuning.session import Session
+from tuning.space import Space
+from tuning.work import Job
+
+
+@dataclass(frozen=True)
+class Retuning:
+    trials: int
+    spaces: list[Space]  # one for each variant
+
+
+def ablate(
+    session: Session, plan: str, variants: list[Variant], root: int, seeds: int, retuning: Retuning | None
+) -> str:
+    """Returns the key of the ablation, which is also that of its stage."""
+    study = session.study
+    assert study.features.splits.test
+    scored_dialogues(study.features.splits.test)
+    variants = [it.model_copy(update={"config": study.unit(it.config, 0).config}) for it in variants]
+    searched = retuning and [retuning.trials, [space.searched() for space in retuning.spaces]]
+    key = "ablation-" + digest([[[it.name, it.changes, it.config.key] for it in variants], root, searched])
+    ablation = study.state.ablations.get(key)
+    if ablation and seeds < ablation.seeds_shown:
+        say(f"This ablation already has {ablation.seeds_shown} seeds, and all of them count.")
+        seeds = ablation.seeds_shown
+    logs = _search_logs(session, variants, root, retuning) if retuning and not ablation else []
+    is_done = ablation and ablation.seeds_shown == seeds and study.state.stages[key].status == "finished"
+
+    with nullcontext() if is_done else session.stage(key, "ablation", f"ablation {plan} {key[-6:]}"):
+        if ablation is None:
+            if retuning:
+                winners = [choose_winner(session, log, it, Budget(trials=retuning.trials), 0) for log, it in logs]
+                variants = [
+                    it.model_copy(update={"config": won.config}) for it, won in zip(variants, winners, strict=True)
+                ]
+            trials = retuning.trials if retuning else None
+            ablation = Ablation(plan=plan, variants=variants, root_seed=root, seeds=seeds, retune_trials=trials)
+        _store(session, key, ablation := ablation.model_copy(update={"seeds": seeds}))
+        reference = ablation.variants[0].config
+        jobs = [
+            Job(study.unit(it.config, seed, final=True), key, f"{it.name}, seed {seed}", weights=it.config == reference)
+            for seed in ablation.seed_list(seeds)
+            for it in ablation.variants
+        ]
+        require_finished(session.run_jobs("ablate", jobs))
+        _store(session, key, ablation.model_copy(update={"looks": sorted({*ablation.looks, seeds})}))
+    return key
+
+
+def _store(session: Session, key: str, ablation: Ablation) -> None:
+    session.study.update(ablations=session.study.state.ablations | {key: ablation})
+
+
+def _search_logs(
+    session: Session, variants: list[Variant], root: int, retuning: Retuning
+) -> list[tuple[SearchLog, SearchPlan]]:
+    logs = []
+    for variant, space in zip(variants, retuning.spaces, strict=True):
+        plan = SearchPlan(space=space, seed=root, sampler="tpe", cold=False)
+        log = SearchLog(session.study, digest([space.searched(), root]), variant.name)
+        if (had := len(log.trials)) > retuning.trials and log.has_results:
+            raise UserError(
+                f"{variant.name} has already had {had} trials. For equal budgets, use --retune {had} or more."
+            )
+        logs.append((log, plan))
+    return logs

@@ -1,0 +1,71 @@
+"""Is a difference in F1 real? docs/statistics.md explains the interval."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from hcan.data.splits import Split
+from hcan.errors import UserError
+from hcan.metrics import UNLABELLED, Integers, Metric
+
+FALSE_VERDICTS = 0.05  # the chance of any in a table with no true effect
+MOST_SEEDS = 100_000  # past this, more seeds no longer narrow an interval
+
+
+@dataclass(frozen=True)
+class Effect:
+    delta: float
+    interval: tuple[float, float]
+    seeds_needed: int | None  # in all, if `delta` holds up; None where no number would do
+
+    @property
+    def verdict(self) -> Literal["better", "worse", "inconclusive"]:
+        low, high = self.interval
+        return "better" if low > 0 else "worse" if high < 0 else "inconclusive"
+
+    @property
+    def outlook(self) -> str | None:
+        if self.verdict != "inconclusive":
+            return None
+        if self.interval == (0, 0):
+            return "no difference on any seed"
+        return f"about {self.seeds_needed} seeds would settle it" if self.seeds_needed else "the test set is too small"
+
+
+def scored_dialogues(test: Split) -> NDArray[np.bool_]:
+    scored = np.logical_or.reduceat(test.labels != UNLABELLED, np.cumsum(test.lengths) - test.lengths)
+    if scored.sum() < 2:
+        raise UserError("An interval needs at least two test dialogues with labels, and these data have one.")
+    return np.asarray(scored)
+
+
+def paired_effect(metric: Metric, test: Split, variant: Integers, reference: Integers, comparisons: int) -> Effect:
+    """`variant` and `reference` are predictions [seeds, turns]. `comparisons` share the chance of a false verdict."""
+    scored = scored_dialogues(test)
+
+    def scores(predicted: Integers) -> NDArray[np.float64]:
+        """On all dialogues, and then without each in turn."""
+        tallies = metric.tally(test.labels, predicted, test.lengths)[scored]
+        return np.append(metric.of_tallies(tallies.sum(0)), metric.of_tallies(tallies.sum(0) - tallies))
+
+    differences = np.array([scores(ours) - scores(theirs) for ours, theirs in zip(variant, reference, strict=True)])
+    by_seed, jackknife = differences[:, 0], differences[:, 1:]
+    seeds, dialogues = jackknife.shape
+    delta, seed_variance = float(by_seed.mean()), by_seed.var(ddof=1)
+    # Other dialogues would move every seed's difference. What they move all alike is the covariance between seeds;
+    # what they move for each seed apart is already in the spread of the seeds.
+    covariance = (dialogues - 1) * np.cov(jackknife, bias=True)
+    test_variance = max(covariance[~np.eye(seeds, dtype=bool)].mean(), 0)
+    if not seed_variance + test_variance:
+        return Effect(delta, (delta, delta), None)
+
+    counts = np.append(seeds, np.unique(np.geomspace(seeds + 1, MOST_SEEDS, 2000).round()))
+    variance = test_variance + seed_variance / counts
+    freedom = variance**2 / (test_variance**2 / (dialogues - 1) + (seed_variance / counts) ** 2 / (counts - 1))  # Welch
+    margins = stdtrit(freedom, 1 - FALSE_VERDICTS / comparisons / 2) * np.sqrt(variance)  # Bonferroni
+    enough = counts[margins < abs(delta)]
+    margin = float(margins[0])
+    return Effect(delta, (delta - margin, delta + margin), int(enough[0]) if enough.size else None)

@@ -1,0 +1,75 @@
+"""Ablation plans: named variants of a base config, checked before any work."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hcan.config import Config, flatten
+from hcan.errors import UserError
+from hcan.files import read_yaml
+from tuning.record import Variant
+from tuning.space import SHIPPED, check_variable, is_idle
+
+SHIPPED_PLANS = {"default": SHIPPED / "ablation.yaml", "fine": SHIPPED / "ablation_fine.yaml"}
+REFERENCE = "full"
+MAX_NAME_LENGTH = 100
+SLIGHT_WEIGHT = 0.02  # of a loss term, where cross-entropy has 1
+
+
+def plan_file(argument: str) -> Path:
+    path = Path(argument).expanduser()
+    if not path.is_file() and argument not in SHIPPED_PLANS:
+        raise UserError(f"--plan {argument}: no such file. The shipped plans are {', '.join(SHIPPED_PLANS)}.")
+    return path if path.is_file() else SHIPPED_PLANS[argument]
+
+
+def load_plan(path: Path, base: Config) -> list[Variant]:
+    """The reference comes first: it is the variant without changes, which is added if the plan has none."""
+    variants = [variant for name, entry in read_yaml(path).items() for variant in _expand(str(name), entry, base, path)]
+    reference = next((it for it in variants if not it.changes), Variant(name=REFERENCE, changes={}, config=base))
+    variants = [reference, *(variant for variant in variants if variant is not reference)]
+    name, uses = Counter(variant.name for variant in variants).most_common(1)[0]
+    if uses > 1:
+        hint = f" `{REFERENCE}` is the base config, which --config and --set change." * (name == REFERENCE)
+        raise UserError(f"{path}: two variants are called {name}. Rename one.{hint}")
+    if len(variants) < 2:
+        raise UserError(f"{path}: no variant changes anything. Add one, such as `no_kl: {{loss.alpha: 0}}`.")
+    return variants
+
+
+def _expand(name: str, entry: Any, base: Config, path: Path) -> Iterator[Variant]:
+    if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_LENGTH):
+        raise UserError(f"{path}: {name!r} cannot name a variant. Use one line of 1 to {MAX_NAME_LENGTH} characters.")
+    source = f"{path}, variant {name}"
+    if not isinstance(entry, dict):
+        raise UserError(f"{source}: expected its changes, as in `{name}: {{loss.alpha: 0}}`, or {{}} for none.")
+    changes = flatten(entry, source)
+    for key in changes:
+        check_variable(key, source)
+    swept = [key for key, value in changes.items() if isinstance(value, list)]
+    if len(swept) > 1 or any(not changes[key] for key in swept):
+        raise UserError(f"{source}: a sweep takes one key, with a list of at least one value.")
+    for point in [{key: value} for key in swept for value in changes[key]] or [{}]:
+        config = base.updated(changes | point, source)
+        yield Variant(
+            name=name + "".join(f"={value}" for value in point.values()),
+            changes={key: config.flat()[key] for key in changes},
+            config=config,
+            sweep=(name, swept[0]) if swept else None,
+        )
+
+
+def is_slight(variant: Variant, reference: Config) -> bool:
+    """Whether the variant's changes leave the reference all but the same computation."""
+    configs = reference, reference.updated(variant.changes, variant.name)
+    (old_alpha, old_beta), (new_alpha, new_beta) = (config.loss.weights for config in configs)
+    old, new = (config.flat() for config in configs)
+    changed = {key for key in old if old[key] != new[key] and not (is_idle(key, old) and is_idle(key, new))}
+    faint_noise = max(old["loss.epsilon"], new["loss.epsilon"]) < SLIGHT_WEIGHT
+    if faint_noise or max(old_beta, new_beta) < SLIGHT_WEIGHT:
+        changed -= {"loss.epsilon", "loss.noise_site", "loss.adversarial"}
+    elif abs(old_beta - new_beta) >= SLIGHT_WEIGHT:
+        return False
+    kl_moves = "loss.alpha" in changed and abs(old_alpha - new_alpha) >= SLIGHT_WEIGHT
+    return not kl_moves and changed <= {"loss.alpha", "loss.beta", "loss.adversarial"}

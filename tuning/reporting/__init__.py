@@ -1,0 +1,1 @@
+"""Tables, figures and report.html. All of it follows from the records of studies."""

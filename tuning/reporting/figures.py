@@ -1,0 +1,130 @@
+"""The report's plots, each as an SVG image in a data address."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tuning.findings import Findings
+from tuning.record import Record, Variant
+from tuning.space import Choice, Space
+
+BLUE, GREY, ORANGE = "#1f63a8", "#9aa3ad", "#d9650d"
+VERDICT_COLOURS = {"better": BLUE, "worse": ORANGE, "inconclusive": "#333333"}
+STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "hcan",  # the same study gives the same bytes
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+SHOWN_F1_RANGE = 8  # below the best trial; hopeless ones would flatten the rest
+P = ParamSpec("P")
+
+
+def _image(draw: Callable[Concatenate[Figure, P], None]) -> Callable[P, str]:
+    @wraps(draw)
+    def render(*arguments: P.args, **options: P.kwargs) -> str:
+        # The browser sets the text, so a glyph that Matplotlib's font lacks is no loss.
+        with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):
+            figure, svg = Figure((4.4, 2.9), layout="tight"), io.BytesIO()
+            draw(figure, *arguments, **options)
+            figure.savefig(svg, format="svg", metadata={"Date": None})
+        return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+    return render
+
+
+def _trials(axes: Axes, trials: list[Record], winner: int | None, position: Callable[[Record], float]) -> None:
+    floor = max(trial.result.dev_f1 for trial in trials) - SHOWN_F1_RANGE
+    groups: dict[tuple[str, str], list[Record]] = {}
+    for trial in sorted(trials, key=lambda trial: trial.trial == winner):
+        colour = ORANGE if trial.trial == winner else BLUE if trial.result.status == "finished" else GREY
+        groups.setdefault((colour, "v" if trial.result.dev_f1 < floor else "o"), []).append(trial)
+    for (colour, marker), group in groups.items():
+        scores = [max(trial.result.dev_f1, floor) for trial in group]
+        axes.plot(list(map(position, group)), scores, marker, color=colour, markersize=4)
+
+
+def _log_scale(axes: Axes) -> None:
+    axes.set_xscale("log")
+    axes.xaxis.set_major_formatter("{x:g}")
+    low, high = axes.get_xlim()
+    axes.xaxis.set_minor_formatter("{x:g}" if high < 5 * low else "")
+
+
+@_image
+def progress(figure: Figure, trials: list[Record], winner: int | None) -> None:
+    axes, ordered = figure.subplots(), sorted(trials, key=lambda trial: trial.clock_seconds or 0)
+    _trials(axes, ordered, winner, lambda trial: trial.clock_seconds or 0)
+    best = np.maximum.accumulate([trial.result.dev_f1 for trial in ordered])
+    seconds = [trial.clock_seconds or 0 for trial in ordered]
+    axes.step(seconds, best.clip(best[-1] - SHOWN_F1_RANGE), where="post", color=BLUE, linewidth=1)
+    axes.set(xlabel="seconds of search", ylabel="validation F1", xlim=(0, None))
+
+
+@_image
+def cost(figure: Figure, trials: list[Record], winner: int | None) -> None:
+    axes = figure.subplots()
+    _trials(axes, trials, winner, lambda trial: trial.result.seconds / len(trial.result.epochs))
+    axes.set(xlabel="seconds an epoch", ylabel="validation F1", xlim=(0, None))
+
+
+@_image
+def importance(figure: Figure, shares: dict[str, float]) -> None:
+    axes = figure.subplots()
+    axes.barh(list(shares), list(shares.values()), color=BLUE)
+    axes.invert_yaxis()
+    axes.set(xlabel="share of importance")
+
+
+@_image
+def parameter(figure: Figure, trials: list[Record], winner: int | None, space: Space, key: str) -> None:
+    figure.set_size_inches(2.9, 2.1)
+    axes, dimension = figure.subplots(), space.dimensions[key]
+    if isinstance(dimension, Choice):
+        options = sorted(dimension.choice)
+        _trials(axes, trials, winner, lambda trial: options.index(trial.result.unit.config.flat()[key]))
+        axes.set(xticks=range(len(options)), xticklabels=map(str, options), xlim=(-0.5, len(options) - 0.5))
+    else:
+        _trials(axes, trials, winner, lambda trial: trial.result.unit.config.flat()[key])
+        axes.update_datalim([(dimension.low, 0), (dimension.high, 0)], updatey=False)
+        if dimension.log:
+            _log_scale(axes)
+    axes.set(xlabel=key)
+
+
+@_image
+def forest(figure: Figure, findings: Findings) -> None:
+    (name, reference), *others = findings.scores.items()
+    figure.set_size_inches(7, 0.9 + 0.45 * len(others))
+    axes = figure.subplots()
+    axes.axvline(0, color=GREY, linewidth=1)
+    for row, (_, score) in enumerate(others):
+        assert score.effect
+        differences, colour = np.subtract(score.values, reference.values), VERDICT_COLOURS[score.effect.verdict]
+        axes.plot(differences, row + np.linspace(0.14, 0.32, len(differences)), "o", color=GREY, markersize=3)
+        axes.plot(score.effect.interval, (row, row), "|-", color=colour)
+        axes.plot(score.effect.delta, row, "s", color=colour)
+    axes.set(yticks=range(len(others)), yticklabels=[name for name, _ in others], ylim=(len(others) - 0.4, -0.5))
+    axes.set(xlabel=f"test F1 minus that of {name}")
+
+
+@_image
+def sensitivity(figure: Figure, findings: Findings, key: str, variants: list[Variant]) -> None:
+    axes, ordered = figure.subplots(), sorted(variants, key=lambda variant: variant.changes[key])
+    scores = np.array([findings.scores[variant.name].values for variant in ordered])  # [values, seeds]
+    axes.axhline(float(np.mean(next(iter(findings.scores.values())).values)), color=GREY, linestyle="--", linewidth=1)
+    axes.plot(scores, "o", color=GREY, markersize=3)
+    axes.plot(scores.mean(1), "s-", color=BLUE)
+    axes.set(xticks=range(len(ordered)), xticklabels=[str(variant.changes[key]) for variant in ordered])
+    axes.set(xlabel=key, ylabel="test F1")

@@ -1,0 +1,50 @@
+"""Where the report and the tables go."""
+
+from pathlib import Path
+
+from hcan.errors import UserError
+from hcan.files import require_vacant, write_text
+from tuning.artifacts import REPORT_FILE, ablation_folder
+from tuning.findings import Findings, compare_studies
+from tuning.reporting.formats import FORMATS
+from tuning.reporting.page import render_page
+from tuning.reporting.tables import Table, ablation_table, comparison_table, results_table, study_titles
+from tuning.study import Study
+
+TABLES_FOLDER = "tables"
+SIGNATURE = b'<meta name="generator" content="hcan-tuning">'
+
+
+def require_ours(folder: Path) -> None:
+    """A report may replace only an earlier one."""
+    if not (folder / REPORT_FILE).is_file():
+        require_vacant(folder)
+    elif SIGNATURE not in (folder / REPORT_FILE).read_bytes():
+        raise UserError(f"{folder / REPORT_FILE} is not a report of ours. Name a new or empty folder.")
+
+
+def _write_table(table: Table, folder: Path, name: str) -> None:
+    for suffix, to_text in FORMATS.items():
+        write_text(folder / f"{name}.{suffix}", to_text(table))  # type: ignore[operator]
+
+
+def write_ablation_tables(findings: Findings) -> Path:
+    folder = ablation_folder(findings.study, findings.key)
+    _write_table(ablation_table([findings], study_titles([findings.study])), folder, "table")
+    return folder
+
+
+def write_report(studies: list[Study], folder: Path) -> Path:
+    titles, by_plan = study_titles(studies), dict[str, list[Findings]]()
+    for findings in (findings for study in studies for findings in Findings.all_in(study)):
+        by_plan.setdefault(findings.ablation.plan, []).append(findings)
+    overview = {"results": results} if (results := results_table(titles)).columns else {}
+    for number, comparison in enumerate(compare_studies(studies), 1):
+        overview[f"comparison-{number}"] = comparison_table(comparison, titles)
+    ablations = {f"ablation-{Path(plan).name}": ablation_table(found, titles) for plan, found in by_plan.items()}
+
+    side_by_side = [table for table in ablations.values() if len(table.columns) > 1]
+    write_text(folder / REPORT_FILE, render_page(titles, [*overview.values(), *side_by_side]))
+    for name, table in (overview | ablations).items():
+        _write_table(table, folder / TABLES_FOLDER, name)
+    return folder / REPORT_FILE

@@ -1,0 +1,88 @@
+"""A table as Markdown, CSV or LaTeX. Whatever users named stays text in each."""
+
+import csv
+import io
+import re
+from statistics import mean, stdev
+
+from tabulate import tabulate
+
+from tuning.findings import Score
+from tuning.reporting.tables import Table
+
+LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*`"}  # a row must not start with [ or *; !` is a ligature
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "Δ": r"$\Delta$"}
+    | {"α": r"$\alpha$", "β": r"$\beta$", "ε": r"$\varepsilon$"}
+)
+CSV_FIELDS = ("mean", "sd", "seeds", "runs")
+CSV_EFFECT_FIELDS = ("delta", "low", "high", "verdict", "outlook")
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _markdown(text: str) -> str:
+    """An underscore inside a word, and a bracket with no link after it, are text already."""
+    return re.sub(r"[\\`*<>|&~$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[:]", r"\\\g<0>", _one_line(text))
+
+
+def _latex(text: str) -> str:
+    return re.sub(r"-(?=\d+\.\d\d)", "$-$", _one_line(text).translate(LATEX))
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+
+def to_markdown(table: Table, sources: bool = True) -> str:
+    header, *body = ([_markdown(text) for text in row] for row in [table.header, *table.body])
+    parts = [f"## {_markdown(table.caption)}", tabulate(body, header, "github", disable_numparse=True)]
+    parts.append("\n".join(f"- {_markdown(note)}" for note in table.notes))
+    if sources:
+        parts += ["Runs:", "\n".join(f"- {_markdown(cell)}: {ids}" for cell, ids in table.sources)]
+    return "\n\n".join(parts) + "\n"
+
+
+def to_latex(table: Table) -> str:
+    header, *body = (" & ".join(map(_latex, row)) + r" \\" for row in [table.header, *table.body])
+    lines = [
+        r"% Needs \usepackage{booktabs,graphicx}.",
+        *(f"% Runs of {_latex(cell)}: {ids}" for cell, ids in table.sources),
+        r"\begin{table*}\centering",
+        rf"\caption{{{_latex(table.caption)}. {_latex(' '.join(table.notes))}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{l{('ccl' if table.has_effects else 'c') * len(table.columns)}}}",
+        *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
+        r"\end{tabular}}",
+        r"\end{table*}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def to_csv(table: Table) -> str:
+    """Numbers are in columns of their own, and not rounded."""
+    fields = CSV_FIELDS + CSV_EFFECT_FIELDS * table.has_effects
+    rows: list[list[object]] = [["model", *(f"{it.title} {name}" for it in table.columns for name in fields), "notes"]]
+    for row in table.rows:
+        cells = [_fields(column.scores.get(row)) for column in table.columns]
+        rows.append([row, *(cell.get(name) for cell in cells for name in fields), " ".join(table.notes)])
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([map(_cell, row) for row in rows])
+    return "\N{BYTE ORDER MARK}" + text.getvalue()  # without it, Excel misreads UTF-8
+
+
+def _fields(score: Score | None) -> dict[str, object]:
+    if score is None:
+        return {}
+    values, effect = score.values, score.effect
+    plain = mean(values), stdev(values) if values[1:] else None, len(score.runs), " ".join(it.id for it in score.runs)
+    compared = (effect.delta, *effect.interval, effect.verdict, effect.outlook) if effect else ()
+    return dict(zip(CSV_FIELDS + CSV_EFFECT_FIELDS, plain + compared, strict=False))
+
+
+FORMATS = {"md": to_markdown, "csv": to_csv, "tex": to_latex}
