@@ -193,7 +193,11 @@ def check_fit(folder: Path, dataset: Dataset, config: Config) -> None:
         files = encoder_files(config.encoder)
         if not files and config.encoder == header.encoder:  # the folder may be gone, since the study has a copy
             files = header.encoder_files
-        now = {"source_hash": dataset.content.data_hash, "encoder": config.encoder, "encoder_files": files}
+        now: dict[str, Any] = {
+            "source_hash": dataset.content.data_hash,
+            "encoder": config.encoder,
+            "encoder_files": files,
+        }
         now |= {"metric": config.train.metric, "mathematics": MATHEMATICS}
         refuse_differences(folder, _identity(header), _identity(header.model_copy(update=now)))
     elif any(folder.glob("[!.]*")) and not (folder / ".creating").exists():

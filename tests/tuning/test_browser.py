@@ -6,6 +6,7 @@ import subprocess
 import time
 import urllib.request
 from contextlib import suppress
+from urllib.parse import urlencode
 
 import psutil
 import pytest
@@ -29,7 +30,8 @@ def page():
 
 
 @pytest.fixture
-def mlflow_ui(ablated):
+def mlflow_ui(ablated, monkeypatch):
+    monkeypatch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -65,23 +67,21 @@ def test_the_report_is_whole_loads_nothing_and_shows_names_as_text(page, ablated
 
 def test_mlflow_compares_seeds_and_groups_by_variant(page, mlflow_ui, ablated):
     def show(runs):
-        page.get_by_placeholder("metrics.rmse").fill(runs)
-        page.keyboard.press("Enter")
+        query = urlencode({"workflowType": "machine_learning", "searchFilter": runs, "orderByKey": "metrics.`test_f1`"})
+        page.goto("about:blank")
+        page.goto(f"{mlflow_ui}/#/experiments/{experiment}/runs?{query}")
 
-    page.goto(mlflow_ui)
-    page.get_by_text("Model training").first.click()
-    page.get_by_text("toy", exact=True).first.click()
-    show('tags.stage = "ablation" and tags.level = "run"')
-    expect(page.get_by_text("15 matching runs")).to_be_visible()
-    page.get_by_role("button", name="Group by").click()
-    page.get_by_role("menuitemcheckbox", name="variant").first.click()
-    expect(page.get_by_text("variant: no_ece").first).to_be_visible()
-    page.get_by_role("menuitemcheckbox", name="variant").first.click()
-    page.keyboard.press("Escape")
-
+    experiment = ablated.mlflow_runs()[1][0].info.experiment_id
+    page.route("**/assistant/**", lambda route: route.abort())  # the server would look for language models
     show('tags.variant = "no_ece"')
     expect(page.get_by_text("3 matching runs")).to_be_visible()
     page.locator(".ag-header-select-all input:visible").first.click()
     page.get_by_role("button", name="Compare").click()
     expect(page.get_by_text("Comparing 3 Runs")).to_be_visible()
     expect(page.get_by_text(ablated.answer["variants"][1]["runs"][0]).first).to_be_attached()
+
+    show('tags.stage = "ablation" and tags.level = "run"')
+    expect(page.get_by_text("15 matching runs")).to_be_visible()
+    page.get_by_role("button", name="Group by").click()
+    page.get_by_role("menuitemcheckbox", name="variant").first.click()
+    expect(page.get_by_text("Group: no_ece").first).to_be_visible()

@@ -27,7 +27,7 @@ STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
-SHOWN_F1_RANGE = 8  # below the best trial; hopeless ones would flatten the rest
+SHOWN_F1_RANGE = 8  # below the best trial
 P = ParamSpec("P")
 
 
@@ -44,8 +44,14 @@ def _image(draw: Callable[Concatenate[Figure, P], None]) -> Callable[P, str]:
     return render
 
 
+def _floor(trials: list[Record]) -> float:
+    """Hopeless trials would flatten the rest, so they are drawn at this score."""
+    scores = [trial.result.dev_f1 for trial in trials]
+    return min(max(scores) - SHOWN_F1_RANGE, float(np.quantile(scores, 1 / 3)))
+
+
 def _trials(axes: Axes, trials: list[Record], winner: int | None, position: Callable[[Record], float]) -> None:
-    floor = max(trial.result.dev_f1 for trial in trials) - SHOWN_F1_RANGE
+    floor = _floor(trials)
     groups: dict[tuple[str, str], list[Record]] = {}
     for trial in sorted(trials, key=lambda trial: trial.trial == winner):
         colour = ORANGE if trial.trial == winner else BLUE if trial.result.status == "finished" else GREY
@@ -68,7 +74,7 @@ def progress(figure: Figure, trials: list[Record], winner: int | None) -> None:
     _trials(axes, ordered, winner, lambda trial: trial.clock_seconds or 0)
     best = np.maximum.accumulate([trial.result.dev_f1 for trial in ordered])
     seconds = [trial.clock_seconds or 0 for trial in ordered]
-    axes.step(seconds, best.clip(best[-1] - SHOWN_F1_RANGE), where="post", color=BLUE, linewidth=1)
+    axes.step(seconds, best.clip(_floor(trials)), where="post", color=BLUE, linewidth=1)
     axes.set(xlabel="seconds of search", ylabel="validation F1", xlim=(0, None))
 
 

@@ -7,7 +7,6 @@ from hcan.files import require_vacant, write_text
 from tuning.artifacts import REPORT_FILE, ablation_folder
 from tuning.findings import Findings, compare_studies
 from tuning.reporting.formats import FORMATS
-from tuning.reporting.page import render_page
 from tuning.reporting.tables import Table, ablation_table, comparison_table, results_table, study_titles
 from tuning.study import Study
 
@@ -25,7 +24,7 @@ def require_ours(folder: Path) -> None:
 
 def _write_table(table: Table, folder: Path, name: str) -> None:
     for suffix, to_text in FORMATS.items():
-        write_text(folder / f"{name}.{suffix}", to_text(table))  # type: ignore[operator]
+        write_text(folder / f"{name}.{suffix}", to_text(table))
 
 
 def write_ablation_tables(findings: Findings) -> Path:
@@ -35,6 +34,8 @@ def write_ablation_tables(findings: Findings) -> Path:
 
 
 def write_report(studies: list[Study], folder: Path) -> Path:
+    from tuning.reporting.page import render_page  # a search does not wait for Matplotlib before it starts
+
     titles, by_plan = study_titles(studies), dict[str, list[Findings]]()
     for findings in (findings for study in studies for findings in Findings.all_in(study)):
         by_plan.setdefault(findings.ablation.plan, []).append(findings)

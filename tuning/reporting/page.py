@@ -55,7 +55,6 @@ def _search(study: Study) -> dict[str, Any] | None:
         "edges": diagnosis.edge_notices(study) if study.winner else [],
         "plots": plots,
         "parameters": {key: figures.parameter(trials, winner, space, key) for key in shares or space.dimensions},
-        "shown_range": figures.SHOWN_F1_RANGE,
     }
 
 
