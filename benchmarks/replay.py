@@ -24,16 +24,17 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from benchmarks.common import DATASETS, Bench, Rows, compared_space
 from benchmarks.record_curves import CURVES
 from hcan.unit import Epoch, Result, Unit
-from tuning.confirm import CONFIRM_SEEDS
+from tuning.confirm import CANDIDATES, Contest, affordable_contest
 from tuning.pruning import Halving
 from tuning.record import SearchPlan
 from tuning.sampling import THRIFT, Proposer
-from tuning.selection import CANDIDATES, CONFIRM_TIME_SHARE
+from tuning.selection import CONFIRM_TIME_SHARE
 from tuning.space import Choice
 
 SPACE = compared_space()
 EPOCHS = SPACE.base.train.epochs
-BUDGETS_CPU_SECONDS = {"meld": 140, "emorynlp": 95}  # about a fifth of a stock search on two cores, less start-up
+BUDGET_SECONDS = {"meld": 75, "emorynlp": 50}  # about a fifth of a stock search, less start-up
+SLOTS = 2
 Pruner = Callable[[int, list[float]], bool]
 
 
@@ -106,12 +107,22 @@ class Strategy:
 
 def replay(dataset: str, strategy: Strategy, seed: int) -> float:
     """The expected F1 of a cold search's winner."""
-    table, budget = load_table(dataset), BUDGETS_CPU_SECONDS[dataset]
+    table, budget = load_table(dataset), BUDGET_SECONDS[dataset]
     proposer = Proposer(SearchPlan(space=SPACE, seed=seed, sampler=strategy.sampler, cold=True), strategy.thrift)
     is_weak, spent = PRUNERS[strategy.pruner](), 0.0
     scores: dict[int, float] = {}
-    search_budget = budget * (1 - strategy.confirm_share)
-    while spent < search_budget and len(scores) < len(table.runs):
+
+    def leaders() -> list[int]:
+        return sorted(scores, key=scores.__getitem__, reverse=True)[:CANDIDATES]
+
+    def contest(seconds: float) -> Contest | None:
+        return affordable_contest([EPOCHS * table.runs[it]["epoch_cpu_seconds"] for it in leaders()], SLOTS, seconds)
+
+    def has_time() -> bool:
+        planned = contest(strategy.confirm_share * budget)
+        return spent + 1 < budget - (planned.seconds if planned else 0)
+
+    while has_time():
         proposal = proposer.propose(len(scores), ())
         assert proposal
         # Width, depth and learning rate decide cost and score, so a stand-in has to match them above all.
@@ -120,20 +131,19 @@ def replay(dataset: str, strategy: Strategy, seed: int) -> float:
         distances[list(scores)] = np.inf
         run = table.runs[index := int(distances.argmin())]
         for epochs in range(1, EPOCHS + 1):
-            spent += run["epoch_cpu_seconds"]
-            if is_weak(index, run["dev_f1"][:epochs]) or spent >= search_budget:
+            spent += run["epoch_cpu_seconds"] / SLOTS
+            if is_weak(index, run["dev_f1"][:epochs]) or not has_time():
                 break
         scores[index] = max(run["dev_f1"][:epochs])
         unit = Unit(config=SPACE.config(run["params"]), data_hash="", seed=0)
         peak = Epoch(losses={}, dev_f1=scores[index], train_seconds=0, seconds=0)
         proposer.observe(Result(unit=unit, status="finished", epochs=(peak,), started=0, ended=0))
 
-    leaders = sorted(scores, key=scores.__getitem__, reverse=True)[:CANDIDATES]
-    round_seconds = EPOCHS * sum(table.runs[index]["epoch_cpu_seconds"] for index in leaders)
-    if (seeds := min(int((budget - spent) // round_seconds), CONFIRM_SEEDS)) < 1:
-        return float(table.expected[leaders[0]])
-    luck = np.random.default_rng(seed).normal(0, table.seed_noise / seeds**0.5, len(leaders))
-    return float(table.expected[leaders[(table.expected[leaders] + luck).argmax()]])
+    if not (held := contest(budget - spent) if strategy.confirm_share else None):
+        return float(table.expected[leaders()[0]])
+    expected = table.expected[leaders()[: held.candidates]]
+    luck = np.random.default_rng(seed).normal(0, table.seed_noise / held.seeds**0.5, len(expected))
+    return float(expected[(expected + luck).argmax()])
 
 
 def strategies(bench: Bench, seeds: int = 60) -> Rows:
@@ -144,7 +154,7 @@ def strategies(bench: Bench, seeds: int = 60) -> Rows:
         *(replace(default, sampler=name) for name in ("random", "gp")),
         *(replace(default, pruner=name) for name in PRUNERS if name != default.pruner),
         *(replace(default, thrift=thrift) for thrift in (0, 1, 2, 4) if thrift != default.thrift),
-        *(replace(default, confirm_share=share) for share in (0, 0.4, 0.6) if share != default.confirm_share),
+        *(replace(default, confirm_share=share) for share in (0, 0.25, 0.5) if share != default.confirm_share),
     ]
     os.environ["OMP_NUM_THREADS"] = "1"  # for the workers
     rows = []

@@ -1,17 +1,37 @@
 """The confirm stage: the best trials run on fresh seeds, so that one lucky seed does not win."""
 
+import heapq
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import mean
+from typing import NamedTuple
 
 from hcan.errors import UserError
 from tuning.clock import Clock
 from tuning.record import Candidate, Record, seeds_for
 from tuning.searches import SearchLog
-from tuning.session import Session
+from tuning.session import STAGE_START_SECONDS, Session
 from tuning.work import Job
 
-CONFIRM_SEEDS = 3
+CANDIDATES = CONFIRM_SEEDS = 3
+TIMING_SLACK = 1.1  # a run that is cut short confirms nothing
+
+
+class Contest(NamedTuple):
+    candidates: int
+    seeds: int
+    seconds: float
+
+
+def affordable_contest(run_seconds: Sequence[float], slots: int, seconds: float) -> Contest | None:
+    """The most thorough that fits, given how long each leader takes to train, the best first."""
+    for candidates, seeds in (CANDIDATES, CONFIRM_SEEDS), (CANDIDATES, 2), (2, 2), (2, 1):
+        ends = [0.0] * min(slots, candidates * seeds)
+        for run in [*run_seconds[:candidates]] * seeds:
+            heapq.heapreplace(ends, ends[0] + run)
+        if (needed := STAGE_START_SECONDS + TIMING_SLACK * max(ends)) <= seconds:
+            return Contest(candidates, seeds, needed)
+    return None
 
 
 def commonest_failure(records: Iterable[Record]) -> str:
@@ -21,6 +41,10 @@ def commonest_failure(records: Iterable[Record]) -> str:
 def confirm(session: Session, log: SearchLog, leaders: list[Record], root_seed: int, clock: Clock) -> list[Candidate]:
     """Rank the leaders by their mean over the same seeds. An earlier winner stands again, and wins ties."""
     study, stage = session.study, log.stage("confirm")[0]
+    if clock.limit_seconds:
+        run_seconds = [record.result.seconds for record in leaders]
+        contest = affordable_contest(run_seconds, session.cluster.share.slots, clock.seconds_left)
+        leaders = leaders[: contest.candidates if contest else 2]
     holder = log.state.selections[-1].candidates[0] if log.state.selections else None
     field = [record for record in log.trials if holder and record.trial == holder.trial]
     field += [record for record in leaders if record not in field]

@@ -9,15 +9,14 @@ from hcan.console import Advance, progress, say
 from hcan.errors import UserError
 from hcan.unit import Outputs, Result
 from tuning.clock import Clock
-from tuning.confirm import CONFIRM_SEEDS, commonest_failure, confirm
+from tuning.confirm import CANDIDATES, affordable_contest, commonest_failure, confirm
 from tuning.pruning import Halving
 from tuning.record import OUT_OF_TIME, Budget, Record, SearchPlan, Selection, seeds_for
 from tuning.searches import SearchLog
-from tuning.session import STAGE_START_SECONDS, Session, describe
+from tuning.session import Session, describe
 from tuning.work import Job
 
-CANDIDATES = 3
-CONFIRM_TIME_SHARE = 0.4  # of --time, at most
+CONFIRM_TIME_SHARE = 0.25  # of --time, at most
 
 
 def choose_winner(
@@ -90,11 +89,9 @@ class Search:
         """Until the confirm stage has to start."""
         if self.budget.seconds is None:
             return math.inf
-        needed = (
-            CONFIRM_SEEDS * sum(record.result.seconds for record in self.leaders) / self.session.cluster.share.slots
-        )
-        reserve = min(STAGE_START_SECONDS + needed, CONFIRM_TIME_SHARE * self.budget.seconds)
-        return self.clock.seconds_left - reserve
+        run_seconds, slots = [record.result.seconds for record in self.leaders], self.session.cluster.share.slots
+        contest = affordable_contest(run_seconds, slots, CONFIRM_TIME_SHARE * self.budget.seconds)
+        return self.clock.seconds_left - (contest.seconds if contest else 0)
 
     def may_start(self) -> bool:
         is_due = bool(self.cut_short) or len(self.taken) < (self.budget.trials or math.inf)

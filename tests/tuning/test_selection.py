@@ -15,6 +15,7 @@ from tests.helpers import tiny_config
 from tuning import clock, scheduling, status, study
 from tuning.artifacts import write_final, write_winner
 from tuning.cluster import Share
+from tuning.confirm import affordable_contest
 from tuning.final import retrain
 from tuning.record import Budget, SearchPlan
 from tuning.searches import SearchLog
@@ -97,7 +98,7 @@ def test_only_final_runs_are_handed_test_rows(script):
     assert script.had_test == {"search": False, "confirm": False, "retrain": True, "no": True}
 
 
-@pytest.mark.parametrize("seconds", [100, 157, 400])
+@pytest.mark.parametrize("seconds", [120, 157, 400])
 def test_time_bounds_search_and_confirm_together(script, seconds):
     selection = script.search(seconds=seconds)
     assert 0.9 * seconds <= script.now <= seconds
@@ -106,7 +107,7 @@ def test_time_bounds_search_and_confirm_together(script, seconds):
 
 
 def test_more_time_completes_a_trial_and_a_confirm_that_were_cut_short(script):
-    assert not script.search(3, seconds=12).candidates[0].dev_f1
+    assert not script.search(3, seconds=8).candidates[0].dev_f1
     selection = script.search(3, seconds=75)
     assert script.ran[:3] == ["trial 0", "trial 1", "trial 2"]
     assert (selection.trials, len(selection.candidates[0].dev_f1)) == (3, 1)
@@ -121,7 +122,7 @@ def test_a_winner_is_not_unseated_on_fewer_seeds(script, monkeypatch):
     monkeypatch.setattr("tuning.selection.CONFIRM_TIME_SHARE", 0)
     second = script.search(3, seconds=script.now + 22)
     assert script.ran[:2] == ["trial 2", "trial 2, seed 900"]
-    assert second.candidates == first.candidates
+    assert second.candidates[0] == first.candidates[0]
 
 
 def test_a_new_winner_keeps_the_old_ones_model_and_an_unchanged_one_reads_as_finished(script, tmp_path):
@@ -186,3 +187,9 @@ def test_an_encoder_folder_may_move_or_go_but_not_change(tmp_path, make_encoder)
     (moved / "model.safetensors").write_bytes(b"other weights")
     with pytest.raises(UserError, match=r"encoder\.model: files with hash"):
         fits(moved)
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(80, (3, 3)), (60, (3, 2)), (50, (2, 2)), (28, (2, 1)), (26, None)])
+def test_a_short_budget_gets_a_smaller_contest_that_can_finish(seconds, expected):
+    contest = affordable_contest([10, 20, 10], 2, seconds)
+    assert (contest and contest[:2]) == expected
