@@ -1,6 +1,7 @@
 """Linear layers on the CPU library that suits the processor. The mathematics and the precision are the same."""
 
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from torch.nn import functional
 from hcan.environment import processor
 
 ROW_STEP = 32  # oneDNN compiles and keeps a kernel for each shape, so only multiples of this many rows reach it
-LEAST_WEIGHTS = 2**16  # a smaller product does not repay the copies
+LEAST_MULTIPLICATIONS = 2e7  # a smaller product does not repay the copies
 
 
 @cache
@@ -21,11 +22,38 @@ def prefers_onednn() -> bool:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     rows = x.shape[:-1].numel()
-    is_large = rows >= ROW_STEP and weight.numel() >= LEAST_WEIGHTS
+    is_large = rows >= ROW_STEP and rows * weight.numel() >= LEAST_MULTIPLICATIONS
     if not (is_large and x.is_cpu and x.dtype == torch.float32 and prefers_onednn()):
         return functional.linear(x, weight, bias)
-    padded = functional.pad(x.reshape(rows, -1), (0, 0, 0, -rows % ROW_STEP))
-    return functional.linear(padded.to_mkldnn(), weight, bias).to_dense()[:rows].view(*x.shape[:-1], -1)
+    output: Tensor = _OneDnnLinear.apply(x.reshape(rows, -1), weight, bias)  # type: ignore[no-untyped-call]
+    return output.view(*x.shape[:-1], -1)
+
+
+def _pad(x: Tensor) -> Tensor:
+    return torch.cat([x, x.new_zeros(-len(x) % ROW_STEP, x.shape[1])])
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """The operator that `torch.compile` emits. Unlike `to_mkldnn`, it takes ordinary tensors, so it copies less."""
+    output: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return output
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(padded := _pad(x), weight)
+        return _product(padded, weight, bias)[: len(x)]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), padded = ctx.saved_tensors, _pad(gradient)
+        for_x, for_weight, for_bias = ctx.needs_input_grad
+        return (
+            _product(padded, weight.T)[: len(gradient)] if for_x else None,
+            _product(padded.T, x.T) if for_weight else None,
+            gradient.sum(0) if for_bias else None,
+        )
 
 
 class Linear(nn.Linear):

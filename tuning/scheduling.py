@@ -80,6 +80,11 @@ class _Judge(_Unsaved, FIFOScheduler):
         self.work.end(job, latest, report.outputs)
         return self.STOP
 
+    def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
+        """Tune would keep running averages of its own timers for every trial, at 15 kB each."""
+        trial.metric_n_steps.clear()
+        trial.metric_analysis.clear()
+
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
         """Tune calls this before each restart too, so only note the cause."""
         job, latest = self.running[trial.trial_id]

@@ -32,14 +32,14 @@ class EAE(nn.Module):
         position = torch.arange(layout.grid[0], device=g.device, dtype=g.dtype)
         distance = position[:, None] - position  # [i, j]
         earlier = layout.same_dialogue & (distance > 0)  # [lanes, i, j]
-        v = (self._attention(g, layout, distance, earlier) @ values).sum(1)  # eq. 6: [lanes, i, classes]
+        v = self._attend(g, values, layout, distance, earlier)  # eq. 6: [lanes, i, classes]
         if self.config.gaussian == "history":
             density = (self._gaussian_exponent(distance) - self.log_sigma).exp() / math.sqrt(2 * math.pi)
             v = (density * earlier) @ v  # eq. 7
         return layout.from_grid(v.transpose(0, 1))
 
-    def _attention(self, g: Tensor, layout: Layout, distance: Tensor, earlier: Tensor) -> Tensor:
-        """The weights of eq. 6, [lanes, heads, i, j]. A turn with no history has none."""
+    def _attend(self, g: Tensor, values: Tensor, layout: Layout, distance: Tensor, earlier: Tensor) -> Tensor:
+        """Eq. 6, summed over heads. A turn with no history gets zero."""
 
         def project(w: nn.Linear, wanted: NDArray[np.bool_]) -> Tensor:
             rows = layout.select(wanted)
@@ -54,9 +54,6 @@ class EAE(nn.Module):
         k = project(self.w_k, layout.turns_left > unread)  # eq. 4
 
         same = layout.same_speaker
-        scale = k.shape[-1] ** -0.5
-        intra = same[:, None].to(g.dtype) * scale
-        scores = torch.addcmul((q_a @ k.mT) * intra, q_e @ k.mT, scale - intra)
         visible = earlier
         if not self.config.intra:
             visible = visible & ~same
@@ -64,7 +61,9 @@ class EAE(nn.Module):
             visible = visible & same
         bias = self._gaussian_exponent(distance) if self.config.gaussian == "scores" else g.new_zeros(())
         bias = torch.where(visible, bias, torch.finfo(g.dtype).min / 2)
-        return (scores + bias[:, None]).softmax(-1) * visible[:, None].to(g.dtype)
+        scores = torch.lerp(q_e @ k.mT, q_a @ k.mT, same[:, None].to(g.dtype))  # [lanes, heads, i, j]
+        weights = bias[:, None].add(scores, alpha=k.shape[-1] ** -0.5).softmax(-1)
+        return (weights @ values).sum(1) * visible.any(2, keepdim=True)
 
     def _gaussian_exponent(self, distance: Tensor) -> Tensor:
         return -0.5 * ((distance - self.mu) / self.log_sigma.exp()).square()

@@ -189,7 +189,7 @@ def test_an_encoder_folder_may_move_or_go_but_not_change(tmp_path, make_encoder)
         fits(moved)
 
 
-@pytest.mark.parametrize(("seconds", "expected"), [(80, (3, 3)), (60, (3, 2)), (50, (2, 2)), (28, (2, 1)), (26, None)])
+@pytest.mark.parametrize(("seconds", "expected"), [(80, (3, 3)), (60, (3, 2)), (47, (2, 1)), (28, (2, 1)), (26, None)])
 def test_a_short_budget_gets_a_smaller_contest_that_can_finish(seconds, expected):
     contest = affordable_contest([10, 20, 10], 2, seconds)
     assert (contest and contest[:2]) == expected
