@@ -15,11 +15,12 @@ BENCHMARKS = {
     "training": "training.speed",
     "scale": "training.scale",
     "encoder": "encoder.speed",
-    "workers": "search.worker_share",
-    "driver": "search.driver",
+    "workers": "overhead.worker_share",
+    "driver": "overhead.driver",
+    "commands": "overhead.commands",
     "replay": "replay.strategies",
     "search": "search.to_a_winner",
-    "gpu": "search.gpu",
+    "gpu": "gpu.throughput",
 }
 
 if __name__ == "__main__":

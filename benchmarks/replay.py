@@ -146,7 +146,7 @@ def replay(dataset: str, strategy: Strategy, seed: int) -> float:
     return float(expected[(expected + luck).argmax()])
 
 
-def strategies(bench: Bench, seeds: int = 60) -> Rows:
+def strategies(bench: Bench, seeds: int = 120) -> Rows:
     """The default, and each choice changed in turn."""
     default = Strategy()
     variants = [
