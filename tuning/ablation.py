@@ -8,6 +8,7 @@ from hcan.errors import UserError
 from hcan.files import digest
 from tuning.effects import scored_dialogues
 from tuning.final import require_finished
+from tuning.findings import Findings
 from tuning.record import Ablation, Budget, SearchPlan, Variant
 from tuning.searches import SearchLog
 from tuning.selection import choose_winner
@@ -38,6 +39,7 @@ def ablate(
         seeds = ablation.seeds_shown
     logs = _search_logs(session, variants, root, retuning) if retuning and not ablation else []
     is_done = ablation and ablation.seeds_shown == seeds and study.state.stages[key].status == "finished"
+    is_done = is_done and Findings(study, key).is_whole
 
     with nullcontext() if is_done else session.stage(key, "ablation", f"ablation {plan} {key[-6:]}"):
         if ablation is None:
@@ -47,7 +49,15 @@ def ablate(
                     it.model_copy(update={"config": won.config}) for it, won in zip(variants, winners, strict=True)
                 ]
             trials = retuning.trials if retuning else None
-            ablation = Ablation(plan=plan, variants=variants, root_seed=root, seeds=seeds, retune_trials=trials)
+            spaces_ran_out = any(len(log.trials) < (trials or 0) for log, _ in logs)
+            ablation = Ablation(
+                spaces_ran_out=spaces_ran_out,
+                plan=plan,
+                variants=variants,
+                root_seed=root,
+                seeds=seeds,
+                retune_trials=trials,
+            )
         _store(session, key, ablation := ablation.model_copy(update={"seeds": seeds}))
         reference = ablation.variants[0].config
         jobs = [
@@ -57,6 +67,7 @@ def ablate(
         ]
         require_finished(session.run_jobs("ablate", jobs))
         _store(session, key, ablation.model_copy(update={"looks": sorted({*ablation.looks, seeds})}))
+        study.update(headline=study.state.headline or reference)
     return key
 
 

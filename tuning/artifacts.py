@@ -36,13 +36,9 @@ def config_text(study: Study, config: Config) -> str:
     return f"# hcan.train repeats the first final run with this config and {options}\n{config.to_yaml()}"
 
 
-def exportable_runs(study: Study, config: Config) -> list[Record]:
-    return [run for run in study.final_runs(config) if run.has_weights]
-
-
 def _exported_run(study: Study, config: Config) -> Record:
     """The final seed that did best on validation."""
-    return max(exportable_runs(study, config), key=lambda record: record.result.dev_f1)
+    return max(study.final_runs(config, with_weights=True), key=lambda record: record.result.dev_f1)
 
 
 def export_model(study: Study, config: Config, folder: Path) -> None:
@@ -87,8 +83,7 @@ def stage_files(study: Study, stage: str) -> list[Path]:
     if stage in study.state.ablations:
         tables = sorted(ablation_folder(study, stage).glob("table.*"))
         return [*tables, *study.folder.glob(REPORT_FILE)] if tables else []
-    config = next((record.result.unit.config for record in study.records if record.stage == stage), None)
-    if config is None or stage != retrain_stage(config):
+    if (config := study.state.stages[stage].config) is None or stage != retrain_stage(config):
         return []
     paths = [final_folder(study, config) / "config.yaml", final_folder(study, config) / "model"]
     if config == study.winner:

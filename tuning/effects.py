@@ -5,13 +5,15 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from hcan.data.splits import Split
 from hcan.errors import UserError
 from hcan.metrics import UNLABELLED, Integers, Metric
+from tuning.record import MOST_FINAL_SEEDS
 
 FALSE_VERDICTS = 0.05  # the chance of any in a table with no true effect
+POWER = 0.8  # the chance that the seeds asked for give a verdict
 MOST_SEEDS = 100_000  # past this, more seeds no longer narrow an interval
 
 
@@ -32,7 +34,11 @@ class Effect:
             return None
         if self.interval == (0, 0):
             return "no difference on any seed"
-        return f"about {self.seeds_needed} seeds would settle it" if self.seeds_needed else "the test set is too small"
+        if self.seeds_needed is None:
+            return "the test set is too small"
+        if self.seeds_needed > MOST_FINAL_SEEDS:
+            return f"it would take over {MOST_FINAL_SEEDS} seeds"
+        return f"about {self.seeds_needed} seeds would settle it"
 
 
 def scored_dialogues(test: Split) -> NDArray[np.bool_]:
@@ -62,10 +68,10 @@ def paired_effect(metric: Metric, test: Split, variant: Integers, reference: Int
     if not seed_variance + test_variance:
         return Effect(delta, (delta, delta), None)
 
-    counts = np.append(seeds, np.unique(np.geomspace(seeds + 1, MOST_SEEDS, 2000).round()))
+    counts = np.unique(np.geomspace(seeds, MOST_SEEDS, 2000).round())
     variance = test_variance + seed_variance / counts
     freedom = variance**2 / (test_variance**2 / (dialogues - 1) + (seed_variance / counts) ** 2 / (counts - 1))  # Welch
     margins = stdtrit(freedom, 1 - FALSE_VERDICTS / comparisons / 2) * np.sqrt(variance)  # Bonferroni
-    enough = counts[margins < abs(delta)]
+    enough = counts[margins + ndtri(POWER) * np.sqrt(seed_variance / counts) < abs(delta)]
     margin = float(margins[0])
     return Effect(delta, (delta - margin, delta + margin), int(enough[0]) if enough.size else None)

@@ -12,7 +12,7 @@ def export(arguments: Namespace) -> Answer:
     from hcan.files import require_vacant, write_text
     from hcan.folders import RUNS, only_study
     from hcan.request import read_requests
-    from tuning.artifacts import config_text, export_model, exportable_runs
+    from tuning.artifacts import config_text, export_model
     from tuning.study import Study
 
     if arguments.dataset:
@@ -28,7 +28,7 @@ def export(arguments: Namespace) -> Answer:
         answer = answers[study.header.dataset] = Answer(config.document(), config_text(study, config).rstrip())
         if arguments.model:
             require_vacant(arguments.model)
-            if not exportable_runs(study, config):
+            if not study.final_runs(config, with_weights=True):
                 raise UserError("The winner has no model yet. Run the search command again to finish it.")
             export_model(study, config, arguments.model)
             say(f"Model: {arguments.model}")

@@ -25,10 +25,11 @@ def retrain(session: Session, config: Config, root_seed: int, count: int) -> Fin
         for kind, key, trained in stages:
             units = [session.study.unit(trained, seed, final=True) for seed in seeds_for("final", root_seed, count)]
             jobs += [Job(unit, key, f"{kind}, seed {unit.seed}") for unit in units]
-            cut_short = key in study.state.stages and study.state.stages[key].status != "finished"
-            if cut_short or not all(study.finished(unit, with_weights=True) for unit in units):
-                open_stages.enter_context(session.stage(key, kind))
-        records = require_finished(session.run_jobs("retrain", jobs))
+            is_open = key not in study.state.stages or study.state.stages[key].status != "finished"
+            if is_open or not all(study.finished(unit, with_weights=True) for unit in units):
+                open_stages.enter_context(session.stage(key, kind, config=trained))
+        records = require_finished(session.run_jobs("retrain", jobs, with_weights=True))
+    study.update(headline=config)
     return Final(config, records[:count], records[count:])
 
 

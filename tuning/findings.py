@@ -12,7 +12,7 @@ from hcan.data.splits import Split
 from hcan.metrics import UNLABELLED, Integers, Metric
 from tuning.effects import FALSE_VERDICTS, Effect, paired_effect
 from tuning.plan import is_slight
-from tuning.record import Ablation, Record, Variant, no_context_config, retrain_stage
+from tuning.record import Ablation, Record, Variant, no_context_config
 from tuning.study import Study
 
 
@@ -56,10 +56,7 @@ def paper_f1(study: Study) -> float | None:
 
 
 def headline_config(study: Study) -> Config | None:
-    """The winner; in a study without a search, the config last retrained, or else the one last ablated."""
-    retrained = [it.result.unit.config for it in study.records if it.stage == retrain_stage(it.result.unit.config)]
-    ablated = [ablation.variants[0].config for ablation in study.state.ablations.values()]
-    return study.winner or next(reversed(ablated + retrained), None)
+    return study.winner or study.state.headline
 
 
 def trained_models(study: Study) -> dict[str, list[Record]]:
@@ -78,25 +75,33 @@ def encoder_note(study: Study) -> str:
 
 @dataclass(frozen=True)
 class Findings:
-    """Of one ablation that has run to its end."""
+    """Of one ablation, on the seeds with which it last ran to its end."""
 
     study: Study
     key: str
 
     @classmethod
     def all_in(cls, study: Study) -> list["Findings"]:
-        return [cls(study, key) for key, ablation in study.state.ablations.items() if ablation.looks]
+        return [it for key in study.state.ablations if (it := cls(study, key)).is_whole]
 
     @cached_property
     def ablation(self) -> Ablation:
         return self.study.state.ablations[self.key]
 
     @cached_property
+    def runs(self) -> dict[str, list[Record]]:
+        seeds = self.ablation.seed_list(self.ablation.seeds_shown)
+        return {variant.name: self.study.runs_on(variant.config, seeds) for variant in self.ablation.variants}
+
+    @property
+    def is_whole(self) -> bool:
+        """It has run to its end, and none of its records has been deleted since."""
+        return all(len(runs) == self.ablation.seeds_shown > 0 for runs in self.runs.values())
+
+    @cached_property
     def scores(self) -> dict[str, Score]:
         """By variant, the reference first."""
-        study, (reference, *others) = self.study, self.ablation.variants
-        seeds = self.ablation.seed_list(self.ablation.seeds_shown)
-        runs = {it.name: study.runs_on(it.config, seeds) for it in self.ablation.variants}
+        study, runs, (reference, *others) = self.study, self.runs, self.ablation.variants
         theirs, scores = predictions(study, runs[reference.name]), {reference.name: Score.of(runs[reference.name])}
         for variant in others:
             ours = predictions(study, runs[variant.name])
@@ -108,36 +113,56 @@ class Findings:
         reference = self.ablation.variants[0]
         return variant is not reference and is_slight(variant, reference.config)
 
-    @cached_property
-    def first_look(self) -> int:
-        """The fewest seeds on which a table has shown any of these comparisons, under whatever plan."""
+    @property
+    def notes(self) -> list[str]:
+        ablation, (reference, *others) = self.ablation, self.ablation.variants
+        return [
+            f"Test {self.study.header.metric} F1, mean ± SD of {ablation.seeds_shown} paired seeds. Δ is against "
+            f"{reference.name}; its {1 - FALSE_VERDICTS:.0%} interval covers seeds and the sampling of test dialogues, "
+            f"and is corrected for {len(others)} comparison{'s' * (len(others) > 1)}.",
+            f"{reference.name} is config {reference.config.key}, of width {reference.config.model.width}"
+            + (", the study's winner." if reference.config == self.study.winner else ", not the winner of the study."),
+            *self._tuning_notes(),
+            encoder_note(self.study),
+            *(self._seed_warnings() or ["No seeds were added after a first look."]),
+        ]
+
+    def _tuning_notes(self) -> list[str]:
+        ablation, reference = self.ablation, self.ablation.variants[0].name
+        if ablation.retune_trials:
+            budget = f"{'up to ' * ablation.spaces_ran_out}{ablation.retune_trials} trials"
+            tuning = f"Retuned: each variant had its own search of {budget}. Its luck is not in the interval."
+            consequence = "its Δ is mostly the luck of that search"
+        else:
+            tuning = f"Not retuned: every variant keeps the other settings of {reference}."
+            consequence = "it tests little"
+        slight = filter(self.is_slight, ablation.variants)
+        return [tuning, *(f"{it.name} changes next to nothing in {reference}, so {consequence}." for it in slight)]
+
+    def _seed_warnings(self) -> list[str]:
+        """Every way in which these seeds could have been picked for what they show, under whatever plan."""
 
         def pairs(ablation: Ablation) -> set[tuple[str, str]]:
             return {(ablation.variants[0].config.key, variant.config.key) for variant in ablation.variants[1:]}
 
-        ablations = list(self.study.state.ablations.values())
-        earlier = [it for it in ablations[: ablations.index(self.ablation)] if pairs(it) & pairs(self.ablation)]
-        return min(look for it in [*earlier, self.ablation] for look in it.looks)
-
-    @property
-    def notes(self) -> list[str]:
-        ablation, seeds = self.ablation, self.ablation.seeds_shown
-        reference, others = ablation.variants[0].name, len(ablation.variants) - 1
-        notes = [
-            f"Test {self.study.header.metric} F1, mean ± SD of {seeds} paired seeds. Δ is against {reference}; its "
-            f"{1 - FALSE_VERDICTS:.0%} interval covers seeds and the sampling of test dialogues, and is corrected for "
-            f"{others} comparison{'s' * (others > 1)}.",
-            f"Retuned: each variant had its own search of {ablation.retune_trials} trials. "
-            "Its luck is not in the interval."
-            if ablation.retune_trials
-            else f"Not retuned: every variant keeps the other settings of {reference}.",
-            encoder_note(self.study),
-            f"Seeds were added after a first look at {self.first_look}, which makes a false verdict likelier."
-            if self.first_look < seeds
-            else "No seeds were added after a first look.",
-        ]
-        slight = filter(self.is_slight, ablation.variants)
-        return notes + [f"{it.name} differs from {reference} in next to nothing, so it tests little." for it in slight]
+        ablation, warnings = self.ablation, []
+        related = {key: it for key, it in self.study.state.ablations.items() if pairs(it) & pairs(ablation)}
+        earlier = list(related.values())[: list(related).index(self.key) + 1]
+        if (first_look := min(look for it in earlier for look in it.looks)) < ablation.seeds_shown:
+            warnings.append(
+                f"Seeds were added after a first look at {first_look}, which makes a false verdict likelier."
+            )
+        shown = set(ablation.seed_list(ablation.seeds_shown))
+        if elsewhere := {seed for it in related.values() for seed in it.seed_list(it.seeds_shown)} - shown:
+            warnings.append(
+                f"Other tables of this study have some of these comparisons on {len(elsewhere)} other seeds."
+            )
+        failed = [it.result.unit for it in list(self.study.records) if it.result.status == "failed"]
+        lost = {(unit.config, unit.seed) for unit in failed if unit.final and not self.study.finished(unit)}
+        for variant in ablation.variants:
+            if seeds := sorted(seed for config, seed in lost if config == variant.config):
+                warnings.append(f"{variant.name} failed on seeds {seeds}, which are not in this table.")
+        return warnings
 
 
 @dataclass(frozen=True)

@@ -75,11 +75,12 @@ class Mirror:
                 self._log_unit(record.id, record, record.stage, record.name, {})
         self.records_done = len(records)
         for key, stage in state.stages.items():
-            version = digest(stage.model_dump())
+            final_runs = self.study.final_runs(stage.config) if stage.config else []  # ablations may have added some
+            version = digest([stage.model_dump(), len(final_runs)])
             if key in state.ablations and (stage.status == "running" or self.versions.get(key) != version):
                 self._log_variants(key, state.ablations[key])
             if key not in self.deleted and self.versions.get(key) != version:
-                self._log_stage(key, stage, records, version)
+                self._log_stage(key, stage, final_runs or [it for it in records if it.stage == key], version)
 
     def send_files(self) -> None:
         """Call this once the driver has stopped writing, and after `catch_up`, so that a refusal blocks nothing."""
@@ -100,13 +101,10 @@ class Mirror:
     def _log_variants(self, key: str, ablation: Ablation) -> None:
         """An ablation shows every variant and seed, also those that an earlier stage trained."""
         for variant in ablation.variants:
-            for seed in ablation.seed_list(ablation.seeds):
-                run_key = digest([key, variant.name, seed])
-                if self.versions.get(run_key) is None and (
-                    record := self.study.finished(self.study.unit(variant.config, seed, final=True))
-                ):
-                    tags = {"variant": variant.name, "ablation": key[-6:], "reused": str(record.stage != key).lower()}
-                    self._log_unit(run_key, record, key, f"{variant.name}, seed {seed}", tags)
+            for record in self.study.runs_on(variant.config, ablation.seed_list(ablation.seeds)):
+                tags = {"variant": variant.name, "ablation": key[-6:], "reused": str(record.stage != key).lower()}
+                name = f"{variant.name}, seed {record.result.unit.seed}"
+                self._log_unit(digest([key, variant.name, record.id]), record, key, name, tags)
 
     def _log_unit(self, key: str, record: Record, stage: str, name: str, tags: dict[str, str]) -> None:
         if self.versions.get(key) is not None or key in self.deleted:
@@ -140,15 +138,13 @@ class Mirror:
         self._log(run_id, metrics, unit.config.flat() | params)
         self._close(key, result.status, result.ended, "whole")
 
-    def _log_stage(self, key: str, stage: Stage, records: list[Record], version: str) -> None:
+    def _log_stage(self, key: str, stage: Stage, children: list[Record], version: str) -> None:
         run_id = self._parent_id(key)
-        children = [record for record in records if record.stage == key]
         params = {"data_hash": self.study.header.data_hash, "train.metric": self.study.header.metric}
-        if children and stage.kind in ("retrain", "no-context"):
-            params |= children[0].result.unit.config.flat()
+        if stage.config:
+            params |= stage.config.flat()
         summary: dict[str, float | None] = {}
-        if stage.kind == "ablation" and stage.status == "finished":
-            findings = Findings(self.study, key)
+        if stage.kind == "ablation" and stage.status == "finished" and (findings := Findings(self.study, key)).is_whole:
             table = to_markdown(ablation_table([findings], study_titles([self.study])), sources=False)
             self.client.set_tag(run_id, "mlflow.note.content", table[:MAX_TAG_LENGTH])
             summary = _effects(findings)

@@ -11,6 +11,7 @@ OUT_OF_TIME = "out of time"
 # Each root seed owns a block of seeds, so that no stage sees a seed of another stage or of another root.
 SEEDS_PER_ROOT = 1000
 FIRST_SEED = {"final": 0, "confirm": 900, "retune-search": 998, "search": 999}
+MOST_FINAL_SEEDS = FIRST_SEED["confirm"]
 # One recipe whatever the winner: settings tuned for HCAN could leave a linear model undertrained.
 NO_CONTEXT = {"model.ece": False, "model.eae": False, "model.width": 64, "train.lr": 1e-3}
 
@@ -86,6 +87,7 @@ def retrain_stage(config: Config) -> str:
 class Stage(Value):
     kind: str  # search, confirm, retrain, no-context, ablation, retune-search or retune-confirm
     title: str | None = None
+    config: Config | None = None  # of all its runs, where they share one
     status: Literal["running", "finished", "interrupted", "failed"]
     started: float
     ended: float | None = None
@@ -126,6 +128,7 @@ class Ablation(Value):
     root_seed: int
     seeds: int  # the latest asked for
     retune_trials: int | None = None
+    spaces_ran_out: bool = False  # of configs, before some variant had all its trials
     looks: list[int] = []  # how many seeds it had each time that it ran to its end
 
     @property
@@ -139,6 +142,7 @@ class Ablation(Value):
 class State(SearchState):
     """All of a study that changes, apart from its records: its own search, and the rest."""
 
+    headline: Config | None = None  # what stands for HCAN in a study without a winner
     stages: dict[str, Stage] = {}
     ablations: dict[str, Ablation] = {}  # by the key of their stage
     retunes: dict[str, SearchState] = {}

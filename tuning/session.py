@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 
+from hcan.config import Config
 from hcan.console import Advance, progress, say
 from hcan.folders import STUDY_FILE
 from hcan.request import Request
@@ -64,11 +65,13 @@ class Session:
         self.tracker.notify()
         return record
 
-    def run_jobs(self, title: str, jobs: Sequence[Job], clock: Clock | None = None) -> list[Record | None]:
+    def run_jobs(
+        self, title: str, jobs: Sequence[Job], clock: Clock | None = None, with_weights: bool = False
+    ) -> list[Record | None]:
         """Train the units that are not finished yet. Returns each job's record, or None where time ran out."""
 
         def finished(job: Job) -> Record | None:
-            return self.study.finished(job.unit, job.weights)
+            return self.study.finished(job.unit, with_weights)
 
         waiting = list({job.unit.key: job for job in jobs if not finished(job)}.values())
         with progress(title, len(waiting), "run") as advance:
@@ -78,8 +81,8 @@ class Session:
         return [finished(job) or work.ended.get(job.unit.key) for job in jobs]
 
     @contextmanager
-    def stage(self, key: str, kind: str, title: str | None = None) -> Iterator[None]:
-        with self.study.stage(key, kind, title):
+    def stage(self, key: str, kind: str, title: str | None = None, config: Config | None = None) -> Iterator[None]:
+        with self.study.stage(key, kind, title, config):
             self.tracker.notify()
             yield
         self.tracker.notify()

@@ -51,7 +51,17 @@ class Study:
         self.state = _read(folder / "state.json", State) if (folder / "state.json").exists() else State()
         records = (_read(path, Record) for path in (folder / "results").glob("*.json"))
         self.records = sorted(records, key=lambda record: record.result.ended)
-        self._finished = {record.result.unit.key: record for record in self.records if _is_finished(record)}
+        # By unit. The first run stays the one that tables cite, even if it is trained again for its weights.
+        self._finished: dict[str, Record] = {}
+        self._with_weights: dict[str, Record] = {}
+        for record in self.records:
+            self._index(record)
+
+    def _index(self, record: Record) -> None:
+        if record.result.status == "finished":
+            self._finished.setdefault(key := record.result.unit.key, record)
+            if record.has_weights:
+                self._with_weights.setdefault(key, record)
 
     @cached_property
     def features(self) -> Features:
@@ -74,9 +84,9 @@ class Study:
     def winner(self) -> Config | None:
         return self.state.selections[-1].config if self.state.selections else None
 
-    def final_runs(self, config: Config | None) -> list[Record]:
-        units = ((record.result.unit, record) for record in self._finished.values())
-        runs = [record for unit, record in units if unit.final and unit.config == config]
+    def final_runs(self, config: Config | None, with_weights: bool = False) -> list[Record]:
+        finished = list((self._with_weights if with_weights else self._finished).values())  # a copy, for other threads
+        runs = [record for record in finished if record.result.unit.final and record.result.unit.config == config]
         return sorted(runs, key=lambda record: record.result.unit.seed)
 
     def unit(self, config: Config, seed: int, final: bool = False) -> Unit:
@@ -85,15 +95,11 @@ class Study:
         return Unit(config=config, data_hash=self.header.data_hash, seed=seed, final=final)
 
     def finished(self, unit: Unit, with_weights: bool = False) -> Record | None:
-        record = self._finished.get(unit.key)
-        return None if record and with_weights and not record.has_weights else record
+        return (self._with_weights if with_weights else self._finished).get(unit.key)
 
     def runs_on(self, config: Config, seeds: list[int]) -> list[Record]:
-        """Final runs that are known to have finished."""
-        runs = [run for seed in seeds if (run := self.finished(self.unit(config, seed, final=True)))]
-        if len(runs) < len(seeds):
-            raise UserError(f"{self.folder / 'results'} lacks runs of an ablation. Its command trains them again.")
-        return runs
+        """The final runs that have finished."""
+        return [run for seed in seeds if (run := self.finished(self.unit(config, seed, final=True)))]
 
     def weights(self, record: Record) -> bytes:
         return self._tensors(record, "weights")
@@ -121,8 +127,7 @@ class Study:
                 draft.write_bytes(safetensors.numpy.save(outputs.probabilities))
         write_text(self._file(record, "json"), record.model_dump_json())
         self.records.append(record)
-        if _is_finished(record):
-            self._finished[record.result.unit.key] = record
+        self._index(record)
 
     def update(self, **changes: Any) -> None:
         state = self.state.model_copy(update=changes)
@@ -131,9 +136,9 @@ class Study:
             self.state = state
 
     @contextmanager
-    def stage(self, key: str, kind: str, title: str | None) -> Iterator[None]:
+    def stage(self, key: str, kind: str, title: str | None, config: Config | None) -> Iterator[None]:
         started = self.state.stages[key].started if key in self.state.stages else time.time()
-        self._set_stage(key, Stage(kind=kind, title=title, status="running", started=started))
+        self._set_stage(key, Stage(kind=kind, title=title, config=config, status="running", started=started))
         try:
             yield
         except BaseException as error:
@@ -152,10 +157,6 @@ class Study:
 
     def _set_stage(self, key: str, stage: Stage) -> None:
         self.update(stages=self.state.stages | {key: stage})
-
-
-def _is_finished(record: Record) -> bool:
-    return record.result.status == "finished"
 
 
 def is_in_use(folder: Path) -> bool:

@@ -2,11 +2,18 @@ import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from hcan.data.dataset import Dataset
 from tests.helpers import run, run_json
-from tuning.study import Study
+from tests.tuning.script import PLAN as SCRIPTED_PLAN
+from tests.tuning.script import Script
+from tuning import clock, scheduling
+from tuning.cluster import Share
+from tuning.session import Session
+from tuning.study import Study, open_study
 
 SPACE = """
 model.width: {choice: [4, 8]}
@@ -86,7 +93,7 @@ def copied(workspace, finished):
     return workspace
 
 
-HOSTILE = "=<img src=x onerror=alert(1)> 50% a_b & $x$ | \\input{y} #~^"
+HOSTILE = "=<img src=x onerror=alert(1)> 50% a_b & $x$ | \\input{y} #~^ λ--σ"
 PLAN = f"""
 no_ece: {{model.ece: false}}
 '{HOSTILE}': {{model.eae: false}}
@@ -102,3 +109,13 @@ def ablated(tmp_path_factory, feature_file, finished):
     (workspace.path / "plan.yaml").write_text(PLAN)
     workspace.answer = workspace.ablate("--seeds", 3)
     return workspace
+
+
+@pytest.fixture
+def script(tmp_path, feature_file, monkeypatch):
+    opened = open_study(tmp_path, Dataset(str(feature_file)), SCRIPTED_PLAN.space.base, "cpu")
+    cluster, tracker = SimpleNamespace(share=Share(1, 1, 0, 1, "cpu")), SimpleNamespace(notify=lambda: None)
+    script = Script(Session(opened, cluster, tracker, 0))
+    monkeypatch.setattr(scheduling, "run_on_ray", script.run)
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: script.now))
+    return script

@@ -52,12 +52,12 @@ def test_a_planted_effect_is_found(gain, verdict):
     assert found.count(verdict) >= 28
 
 
-def test_the_seeds_that_are_said_to_settle_it_do_so_about_half_the_time():
+def test_the_seeds_that_are_said_to_settle_it_mostly_do():
     rng, noise = np.random.default_rng(2), {"gain": 0.08, "by_seed": 0.15, "dialogues": 150}
     asked = [experiment(rng, **noise)[0].seeds_needed or 1000 for _ in range(41)]
     settled = [experiment(rng, seeds=int(np.median(asked)), **noise)[0].verdict == "better" for _ in range(40)]
     assert np.median(asked) > 10
-    assert 0.25 <= np.mean(settled) <= 0.75
+    assert 0.55 <= np.mean(settled) <= 0.95
 
 
 def test_no_number_of_seeds_settles_a_gain_on_one_dialogue():

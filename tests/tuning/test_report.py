@@ -17,12 +17,15 @@ def test_studies_on_the_same_turns_are_compared_and_replayed_into_mlflow(workspa
 
     answer = run_json("tuning.report", "runs/toy", "runs/blind", "--mlflow", cwd=workspace.path)
     tables = workspace.path / answer["tables"]
-    with (tables / "comparison-1.csv").open(encoding="utf-8-sig") as file:
+    with (tables / "comparison-toy-blind.csv").open(encoding="utf-8-sig") as file:
         row = list(csv.DictReader(file))[1]
     expected = mean(blind["test_f1"]) - mean(ablated.answer["variants"][0]["test_f1"])
     assert (row["model"], float(row["HCAN delta"]), row["HCAN verdict"]) == ("blind", pytest.approx(expected), "worse")
     assert (tables / "results.md").read_text().splitlines()[2].replace(" ", "") == "||toy|blind|"
     assert len(workspace.mlflow_runs()[1]) == len(ablated.mlflow_runs()[1])
+
+    run("tuning.report", "runs/blind", "--to", "runs/report", cwd=workspace.path)
+    assert {path.stem for path in tables.iterdir()} == {"results"}
 
 
 def test_a_report_overwrites_only_a_report(finished, tmp_path):

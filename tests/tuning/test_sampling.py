@@ -5,7 +5,7 @@ import pytest
 from hcan.unit import Epoch, Result, Unit
 from tests.helpers import tiny_config
 from tuning.record import SearchPlan
-from tuning.sampling import Proposer
+from tuning.sampling import Proposer, importances
 from tuning.space import Choice, Range, Space
 
 ALPHA = {"loss.alpha": Range(low=0.0, high=1.0)}
@@ -45,3 +45,15 @@ def test_a_finite_space_is_covered_without_a_repeat():
 def test_cheap_configs_are_tried_more_often_but_not_only():
     widths = [it.model.width for it in search(ALPHA | {"model.width": Choice(choice=[64, 256])}, 100, "random")]
     assert 0 < widths.count(256) < 30
+
+
+def test_importance_goes_to_the_key_that_makes_trials_good():
+    """A high β makes a trial the worst; only a high α makes it the best."""
+    dimensions = ALPHA | {"loss.beta": Range(low=0.0, high=1.0)}
+    plan = SearchPlan(space=Space(base=tiny_config(), dimensions=dimensions), seed=0, sampler="random", cold=True)
+    results = []
+    for config in search(dimensions, 60, "random"):
+        score = 0 if config.loss.beta > 0.8 else 10 + config.loss.alpha
+        epochs = (Epoch(losses={}, dev_f1=score, train_seconds=1, seconds=1),)
+        results.append(Result(unit=Unit(config=config, data_hash="", seed=0), epochs=epochs, started=0, ended=0))
+    assert importances(plan, results)["loss.alpha"] > 0.7

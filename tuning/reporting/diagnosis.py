@@ -20,7 +20,9 @@ Grid = list[list[str]]  # the first row is the header
 
 def seed_luck(study: Study) -> str:
     winner = study.state.selections[-1].candidates[0]
-    searched = next(trial for trial in study.trials if trial.trial == winner.trial).result.dev_f1
+    searched = next((it.result.dev_f1 for it in study.trials if it.trial == winner.trial and it.result.epochs), None)
+    if searched is None:
+        return f"Trial {winner.trial} won. Its record has been deleted."
     text = f"Trial {winner.trial} won. It had validation F1 {searched:.2f} in the search"
     text += f", and {spread(winner.dev_f1)} on the confirming seeds." if winner.dev_f1 else "."
     if final := [run.result.dev_f1 for run in study.final_runs(study.winner)]:

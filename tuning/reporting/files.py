@@ -1,5 +1,6 @@
 """Where the report and the tables go."""
 
+import re
 from pathlib import Path
 
 from hcan.errors import UserError
@@ -40,12 +41,16 @@ def write_report(studies: list[Study], folder: Path) -> Path:
     for findings in (findings for study in studies for findings in Findings.all_in(study)):
         by_plan.setdefault(findings.ablation.plan, []).append(findings)
     overview = {"results": results} if (results := results_table(titles)).columns else {}
-    for number, comparison in enumerate(compare_studies(studies), 1):
-        overview[f"comparison-{number}"] = comparison_table(comparison, titles)
+    for comparison in compare_studies(studies):
+        name = re.sub(r"\W+", "-", f"comparison {titles[comparison.first]} {titles[comparison.second]}").strip("-")
+        overview[name + f"-{len(overview)}" * (name in overview)] = comparison_table(comparison, titles)
     ablations = {f"ablation-{Path(plan).name}": ablation_table(found, titles) for plan, found in by_plan.items()}
 
     side_by_side = [table for table in ablations.values() if len(table.columns) > 1]
     write_text(folder / REPORT_FILE, render_page(titles, [*overview.values(), *side_by_side]))
+    for old in (folder / TABLES_FOLDER).glob("*"):  # a paper that includes one must not keep outdated numbers
+        if re.fullmatch(r"(results|(ablation|comparison)-.+)\.(md|csv|tex)", old.name):
+            old.unlink(missing_ok=True)
     for name, table in (overview | ablations).items():
         _write_table(table, folder / TABLES_FOLDER, name)
     return folder / REPORT_FILE

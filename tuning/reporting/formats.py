@@ -10,12 +10,15 @@ from tabulate import tabulate
 from tuning.findings import Score
 from tuning.reporting.tables import Table
 
+SYMBOLS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ±×≤≥≈→∞"
+SYMBOL_NAMES = """alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon
+phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega pm times leq geq approx to infty"""
 LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*`"}  # a row must not start with [ or *; !` is a ligature
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "Δ": r"$\Delta$"}
-    | {"α": r"$\alpha$", "β": r"$\beta$", "ε": r"$\varepsilon$"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "−": "$-$"}
+    | {symbol: f"$\\{name}$" for symbol, name in zip(SYMBOLS, SYMBOL_NAMES.split(), strict=True)}
 )
 CSV_FIELDS = ("mean", "sd", "seeds", "runs")
 CSV_EFFECT_FIELDS = ("delta", "low", "high", "verdict", "outlook")
@@ -31,7 +34,8 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return re.sub(r"-(?=\d+\.\d\d)", "$-$", _one_line(text).translate(LATEX))
+    escaped = re.sub("-(?=-)", "-{}", _one_line(text).translate(LATEX))  # two hyphens would become a dash
+    return re.sub(r"(?<!\w)-(?=\d+\.\d\d)", "$-$", escaped)
 
 
 def _cell(value: object) -> object:

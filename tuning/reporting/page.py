@@ -30,6 +30,9 @@ def _study(study: Study, titles: dict[Study, str]) -> dict[str, Any]:
         "config": config and config.to_yaml(),
         "search": _search(study),
         "ablations": [_ablation(findings, titles) for findings in Findings.all_in(study)],
+        "left_out": [
+            f"{it.plan}, {key[-6:]}" for key, it in study.state.ablations.items() if not Findings(study, key).is_whole
+        ],
         "labels": labels,
         "breakdown": diagnosis.breakdown(study) if runs else None,
         "confusion": diagnosis.confusion(study, runs).tolist() if runs and shows_confusion else None,

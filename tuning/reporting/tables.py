@@ -97,12 +97,12 @@ def results_table(titles: dict[Study, str]) -> Table:
 
 
 def ablation_table(ablations: list[Findings], titles: dict[Study, str]) -> Table:
-    """Ablations of one plan. Those that share a study are told apart by the end of their key."""
-    uses = Counter(it.study for it in ablations)
-    columns = [
-        Column(titles[it.study] + f", {it.key[-6:]}" * (uses[it.study] > 1), it.scores, it.notes) for it in ablations
-    ]
-    return Table(f"Ablation: {ablations[0].ablation.plan}", columns)
+    """Ablations of one plan. Where a study has several, they are told apart by the end of their key."""
+    plan, columns = ablations[0].ablation.plan, []
+    for it in ablations:
+        has_several = sum(other.plan == plan for other in it.study.state.ablations.values()) > 1
+        columns.append(Column(titles[it.study] + f", {it.key[-6:]}" * has_several, it.scores, it.notes))
+    return Table(f"Ablation: {plan}", columns)
 
 
 def comparison_table(comparison: Comparison, titles: dict[Study, str]) -> Table:

@@ -36,5 +36,5 @@ def test_latex_compiles_and_shows_a_name_as_it_was_typed(ablated, tmp_path):
     (tmp_path / "paper.tex").write_text(f"{preamble}\n{tables}\\end{{document}}")
     subprocess.run(["pdflatex", "-halt-on-error", "-no-shell-escape", "paper.tex"], cwd=tmp_path, check=True)
     text = subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], cwd=tmp_path, text=True)
-    for expected in "=<img src=x onerror=alert(1)> 50%", r"& $x$ | \input{y} #", "[alpha]=2", "Majority class":
+    for expected in "=<img src=x onerror=alert(1)> 50%", r"& $x$ | \input{y} #", "λ--σ", "[alpha]=2", "Majority class":
         assert expected in text
