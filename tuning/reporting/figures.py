@@ -2,10 +2,15 @@
 
 import base64
 import io
+import os
 import warnings
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec
+
+from hcan.files import cache_folder
+
+os.environ.setdefault("MPLCONFIGDIR", str(cache_folder() / "matplotlib"))  # or it makes folders in the user's home
 
 import matplotlib
 import numpy as np
