@@ -45,7 +45,9 @@ def search(arguments: Namespace) -> Answer:
         how = tune.TuneConfig("max", "peak", OptunaSearch(seed=arguments.seed), num_samples=TRIALS, reuse_actors=True)
         how.scheduler = tune.schedulers.ASHAScheduler(max_t=space.base.train.epochs, grace_period=2, reduction_factor=3)
         how.max_concurrent_trials = share.slots
-        where = tune.RunConfig("stock", str(Path.cwd()), callbacks=[MLflowLoggerCallback("sqlite:///mlflow.db")])
+        where = tune.RunConfig(
+            "stock", str(Path.cwd()), callbacks=[MLflowLoggerCallback("sqlite:///mlflow.db", experiment_name="stock")]
+        )
         objective = tune.with_parameters(_objective, splits=splits, space=space)
         grid = tune.Tuner(objective, param_space=domains, tune_config=how, run_config=where).fit()
         best: Any = grid.get_best_result().config
