@@ -43,21 +43,8 @@ def ablate(
 
     with nullcontext() if is_done else session.stage(key, "ablation", f"ablation {plan} {key[-6:]}"):
         if ablation is None:
-            if retuning:
-                winners = [choose_winner(session, log, it, Budget(trials=retuning.trials), 0) for log, it in logs]
-                variants = [
-                    it.model_copy(update={"config": won.config}) for it, won in zip(variants, winners, strict=True)
-                ]
-            trials = retuning.trials if retuning else None
-            spaces_ran_out = any(len(log.trials) < (trials or 0) for log, _ in logs)
-            ablation = Ablation(
-                spaces_ran_out=spaces_ran_out,
-                plan=plan,
-                variants=variants,
-                root_seed=root,
-                seeds=seeds,
-                retune_trials=trials,
-            )
+            ablation = Ablation(plan=plan, variants=variants, root_seed=root, seeds=seeds)
+            ablation = _retuned(session, ablation, logs, retuning.trials) if retuning else ablation
         _store(session, key, ablation := ablation.model_copy(update={"seeds": seeds}))
         reference = ablation.variants[0].config
         jobs = [
@@ -88,3 +75,12 @@ def _search_logs(
             )
         logs.append((log, plan))
     return logs
+
+
+def _retuned(session: Session, ablation: Ablation, logs: list[tuple[SearchLog, SearchPlan]], trials: int) -> Ablation:
+    winners = [choose_winner(session, log, plan, Budget(trials=trials), 0) for log, plan in logs]
+    variants = [
+        it.model_copy(update={"config": won.config}) for it, won in zip(ablation.variants, winners, strict=True)
+    ]
+    ran_out = any(winner.trials < trials for winner in winners)
+    return ablation.model_copy(update={"variants": variants, "retune_trials": trials, "spaces_ran_out": ran_out})

@@ -116,12 +116,13 @@ class Findings:
     @property
     def notes(self) -> list[str]:
         ablation, (reference, *others) = self.ablation, self.ablation.variants
+        winner = self.study.winner
+        standing = f", and {'is' if reference.config == winner else 'is not'} the study's winner" if winner else ""
         return [
             f"Test {self.study.header.metric} F1, mean ± SD of {ablation.seeds_shown} paired seeds. Δ is against "
             f"{reference.name}; its {1 - FALSE_VERDICTS:.0%} interval covers seeds and the sampling of test dialogues, "
             f"and is corrected for {len(others)} comparison{'s' * (len(others) > 1)}.",
-            f"{reference.name} is config {reference.config.key}, of width {reference.config.model.width}"
-            + (", the study's winner." if reference.config == self.study.winner else ", not the winner of the study."),
+            f"{reference.name} is config {reference.config.key}, of width {reference.config.model.width}{standing}.",
             *self._tuning_notes(),
             encoder_note(self.study),
             *(self._seed_warnings() or ["No seeds were added after a first look."]),

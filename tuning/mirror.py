@@ -1,12 +1,10 @@
 """What MLflow is told about a study. A unit is logged when it has ended, with its true times and status."""
 
-import re
 import shutil
 import sqlite3
 from contextlib import closing
 from itertools import count
 from pathlib import Path
-from statistics import mean, stdev
 from typing import Any
 
 import mlflow
@@ -20,6 +18,7 @@ from tuning.findings import Findings
 from tuning.record import Ablation, Record, Stage
 from tuning.reporting.formats import to_markdown
 from tuning.reporting.tables import ablation_table, study_titles
+from tuning.stage_metrics import ablation_metrics, run_metrics
 from tuning.study import Study
 
 MAX_TAG_LENGTH = 5000
@@ -147,9 +146,9 @@ class Mirror:
         if stage.kind == "ablation" and stage.status == "finished" and (findings := Findings(self.study, key)).is_whole:
             table = to_markdown(ablation_table([findings], study_titles([self.study])), sources=False)
             self.client.set_tag(run_id, "mlflow.note.content", table[:MAX_TAG_LENGTH])
-            summary = _effects(findings)
+            summary = ablation_metrics(findings)
         elif stage.kind != "ablation" and stage.ended:
-            summary = _summary(children, stage.kind.removeprefix("retune-"))
+            summary = run_metrics(children, stage.kind.removeprefix("retune-"))
         self._log(run_id, _metrics(summary, stage.ended or 0, len(children)), params)
         self._close(key, stage.status, stage.ended, version)
 
@@ -194,39 +193,6 @@ def _ensure_sqlite_store(path: Path) -> None:
 
 def _fingerprint(path: Path) -> str:
     return digest((path / "model.json" if path.is_dir() else path).read_bytes().hex())
-
-
-def _summary(children: list[Record], kind: str) -> dict[str, float | None]:
-    """Mean and sample standard deviation. A search counts its pruned trials; other stages count only whole runs."""
-    counted = ("finished", "pruned") if kind == "search" else ("finished",)
-    scores: dict[str, list[float]] = {}
-    for record in children:
-        if record.result.status in counted:
-            scores.setdefault("dev_f1", []).append(record.result.dev_f1)
-            if record.result.test_f1 is not None:
-                scores.setdefault("test_f1", []).append(record.result.test_f1)
-            if kind == "confirm":
-                scores.setdefault(f"trial_{record.trial}/dev_f1", []).append(record.result.dev_f1)
-    summary: dict[str, float | None] = {"runs": len(children)}
-    for name, values in scores.items():
-        summary |= _spread(name, values)
-    return summary
-
-
-def _spread(name: str, values: list[float]) -> dict[str, float | None]:
-    return {f"{name}_mean": mean(values), f"{name}_std": stdev(values) if len(values) > 1 else None}
-
-
-def _effects(findings: Findings) -> dict[str, float | None]:
-    summary: dict[str, float | None] = {}
-    for number, (name, score) in enumerate(findings.scores.items()):
-        plain = re.sub(r"\W", "_", name)  # MLflow refuses most punctuation
-        prefix = name if plain == name else f"{plain}-{number}"
-        summary |= _spread(f"{prefix}/test_f1", score.values)
-        if effect := score.effect:
-            low, high = effect.interval
-            summary |= {f"{prefix}/delta": effect.delta, f"{prefix}/delta_low": low, f"{prefix}/delta_high": high}
-    return summary
 
 
 def _metrics(values: dict[str, Any], moment: float, step: int = 0) -> list[Metric]:

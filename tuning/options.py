@@ -24,7 +24,13 @@ def duration(text: str) -> float:
 def training_parser(command: str, description: str | None, seeds: int = 5, least_seeds: int = 1) -> Parser:
     parser = Parser(command, description, *CONFIG_OPTIONS, "--seed", "--device")
     add = parser.add_argument
-    add("--seeds", type=bounded(int, least_seeds, 900), default=seeds, metavar="N", help=f"how many (default: {seeds})")
+    add(
+        "--seeds",
+        type=bounded(int, least_seeds, 900),
+        default=seeds,
+        metavar="N",
+        help=f"how many final seeds (default: {seeds})",
+    )
     add("--gpus-per-trial", type=bounded(float, 0, 1), metavar="SHARE", help="default: 0.25 where there is a GPU")
     add("--concurrency", type=bounded(int, 1, 10_000), metavar="N", help="trials at once (default: all that fit)")
     add("--threads", type=bounded(int, 1, 1024), default=1, metavar="N", help="CPU threads a trial (default: 1)")
