@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/python -m tuning.search --dataset demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
