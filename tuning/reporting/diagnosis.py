@@ -49,7 +49,9 @@ def edge_notices(study: Study) -> list[str]:
         at_floor = isinstance(value, int) and value == 1  # no count goes lower
         if min(place, 1 - place) <= margin and not at_floor:
             end = "lower" if place < 0.5 else "upper"
-            notices.append(f"{key} = {value:.3g} is at the {end} edge of {dimension}. A better value may lie beyond.")
+            notices.append(
+                f"{key} = {value:.3g} is at the {end} edge of its range, {low} to {high}. A better value may lie beyond."
+            )
     return notices
 
 

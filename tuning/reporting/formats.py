@@ -53,16 +53,24 @@ def to_markdown(table: Table, sources: bool = True) -> str:
 
 
 def to_latex(table: Table) -> str:
-    header, *body = (" & ".join(map(_latex, row)) + r" \\" for row in [table.header, *table.body])
+    outlooks: dict[str, int] = {}  # as footnotes, since in the cells they would make the table too wide for a page
+
+    def figure(text: str) -> str:
+        text, _, outlook = text.partition(": ")
+        return _latex(text) + (f"$^{{{outlooks.setdefault(outlook, len(outlooks) + 1)}}}$" if outlook else "")
+
+    rows = [list(map(_latex, table.header)), *([_latex(name), *map(figure, texts)] for name, *texts in table.body)]
+    header, *body = (" & ".join(row) + r" \\" for row in rows)
+    footnotes = "".join(f" $^{{{number}}}${outlook.capitalize()}." for outlook, number in outlooks.items())
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}.",
         *(f"% Runs of {_latex(cell)}: {ids}" for cell, ids in table.sources),
         r"\begin{table*}\centering",
-        rf"\caption{{{_latex(table.caption)}. {_latex(' '.join(table.notes))}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{('ccl' if table.has_effects else 'c') * len(table.columns)}}}",
         *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
         r"\end{tabular}}",
+        rf"\caption{{{_latex(table.caption)}. {_latex(' '.join(table.notes))}{footnotes}}}",
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
