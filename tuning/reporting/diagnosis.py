@@ -50,7 +50,7 @@ def edge_notices(study: Study) -> list[str]:
         if min(place, 1 - place) <= margin and not at_floor:
             end = "lower" if place < 0.5 else "upper"
             notices.append(
-                f"{key} = {value:.3g} is at the {end} edge of its range, {low} to {high}. A better value may lie beyond."
+                f"{key} = {value:.3g} is at the {end} edge of {low} to {high}. A better value may lie beyond."
             )
     return notices
 
