@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint constraints
+.PHONY: install demo test kill-test cluster-test lint constraints
 
 install: .venv/installed
 
@@ -16,6 +16,18 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+kill-test: install
+	$(BIN)/pytest -m slow tests/tuning
+
+# As root, with sshd, rsync, tmux and iproute2. Its own network and process table keep `ray stop` from other Rays.
+cluster-test: build/wheels/downloaded
+	unshare --net --pid --fork --mount-proc --kill-child \
+		sh -c 'ip link set lo up && $(BIN)/pytest -m slow tests/infra $(ARGS); exit'
+
+build/wheels/downloaded: .venv/installed
+	$(BIN)/pip wheel --quiet --constraint constraints.txt --wheel-dir build/wheels '.[cluster]' setuptools
+	touch $@
 
 lint: install
 	$(BIN)/ruff check .

@@ -17,6 +17,7 @@ BENCHMARKS = {
     "encoder": "encoder.speed",
     "workers": "overhead.worker_share",
     "driver": "overhead.driver",
+    "concurrency": "concurrency.busy_workers",
     "commands": "overhead.commands",
     "replay": "replay.strategies",
     "search": "search.to_a_winner",

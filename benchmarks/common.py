@@ -15,6 +15,7 @@ from hcan.files import write_text
 from hcan.presets import SMALL
 from tuning.space import Space, load_space
 
+ROOT = Path(__file__).resolve().parents[1]
 DATASETS = ("meld", "emorynlp")
 SPACE_FILE = Path(__file__).with_name("space.yaml").resolve()
 DEFAULT = Config().updated(SMALL, "default")

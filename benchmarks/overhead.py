@@ -16,9 +16,11 @@ from hcan.data.turns import SPLITS, Turns
 from tuning.study import Study
 
 
-def search_only(folder: Path, *options: object) -> tuple[Study, list[float]]:
+def search_only(
+    folder: Path, *options: object, program: tuple[str, ...] = ("tuning.search",)
+) -> tuple[Study, list[float]]:
     """Run a search up to its confirm stage. Also returns the driver's memory in MB after each trial."""
-    line, memory = _line("tuning.search", *options), []
+    line, memory = _line(*program, *options), []
     with subprocess.Popen(line, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as driver:
         for text in driver.stderr or []:
             if "best so far" in text:
@@ -31,7 +33,7 @@ def search_only(folder: Path, *options: object) -> tuple[Study, list[float]]:
 
 
 def _line(module: str, *options: object) -> list[str]:
-    return [sys.executable, "-m", module, "--out", "study", *map(str, options)]
+    return [sys.executable, "-m", module, *map(str, options), "--out", "study"]
 
 
 def _hundred_trials(bench: Bench) -> Any:

@@ -7,10 +7,9 @@ from pathlib import Path
 from statistics import mean, median
 from typing import Any
 
-from benchmarks.common import DATASETS, SPACE_FILE, Bench, Rows, command, compared_space
+from benchmarks.common import DATASETS, ROOT, SPACE_FILE, Bench, Rows, command, compared_space
 
 SPEED_UP = 5
-ROOT = Path(__file__).resolve().parents[1]
 
 
 def _retrained(features: Path, config: dict[str, Any], seed: int, folder: Path) -> float:

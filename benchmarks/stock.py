@@ -11,7 +11,7 @@ from benchmarks.common import compared_space
 from hcan.cli import Answer, Parser, run
 from hcan.data.features import read_features
 from hcan.data.splits import Splits
-from tuning.cluster import Resources, connect
+from tuning.connection import PRIVATE, connect
 from tuning.space import Choice, Space
 from tuning.tracking import MLFLOW_DEFAULTS
 
@@ -30,7 +30,8 @@ def _objective(params: dict[str, Any], splits: Splits, space: Space) -> None:
 def search(arguments: Namespace) -> Answer:
     os.environ.update(MLFLOW_DEFAULTS)
     start, space = time.perf_counter(), compared_space()
-    with connect(Resources(address="local", device="cpu")) as share:
+    with connect(PRIVATE):
+        import ray
         from ray import tune
         from ray.air.integrations.mlflow import MLflowLoggerCallback
         from ray.tune.search.optuna import OptunaSearch
@@ -44,7 +45,7 @@ def search(arguments: Namespace) -> Answer:
         splits = read_features(Path(arguments.dataset[0])).splits.without_test()
         how = tune.TuneConfig("max", "peak", OptunaSearch(seed=arguments.seed), num_samples=TRIALS, reuse_actors=True)
         how.scheduler = tune.schedulers.ASHAScheduler(max_t=space.base.train.epochs, grace_period=2, reduction_factor=3)
-        how.max_concurrent_trials = share.slots
+        how.max_concurrent_trials = int(ray.cluster_resources()["CPU"])
         where = tune.RunConfig(
             "stock", str(Path.cwd()), callbacks=[MLflowLoggerCallback("sqlite:///mlflow.db", experiment_name="stock")]
         )

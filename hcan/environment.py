@@ -12,9 +12,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-import hcan
 from hcan.errors import UserError
-from hcan.files import digest_files
+from hcan.files import code_version
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -31,7 +30,7 @@ def choose_device(name: str = "auto") -> torch.device:
 
 def describe_environment(device: torch.device) -> dict[str, str]:
     return {
-        "code": _code_version(),
+        "code": code_version(),
         "python": platform.python_version(),
         "torch": str(torch.__version__),
         "numpy": np.__version__,
@@ -40,12 +39,6 @@ def describe_environment(device: torch.device) -> dict[str, str]:
         "threads": str(torch.get_num_threads()),
         "precision": "float32",
     }
-
-
-@cache
-def _code_version() -> str:
-    """With a hash of the source, which holds for a wheel and for an edited checkout alike."""
-    return f"{hcan.__version__}+{digest_files(Path(hcan.__file__).parent, '*.py')[:8]}"
 
 
 @cache
@@ -60,9 +53,22 @@ def gpu_memory(advice: str) -> Iterator[None]:
     """Explain running out of it, and hand it back afterwards: trials may come next on the same card."""
     try:
         yield
-    except torch.OutOfMemoryError:
-        raise UserError(f"The GPU ran out of memory. {advice}") from None
+    except RuntimeError as error:
+        if is_out_of_gpu_memory(error):
+            raise UserError(f"The GPU ran out of memory. {advice}") from None
+        raise
     finally:
-        if torch.cuda.is_initialized():
-            gc.collect()
-            torch.cuda.empty_cache()
+        free_gpu_memory()
+
+
+def is_out_of_gpu_memory(error: Exception) -> bool:
+    """The driver, cuBLAS and cuDNN allocate for themselves, and their errors have no type of their own."""
+    return isinstance(error, torch.OutOfMemoryError) or bool(
+        re.search("CUDA.*out of memory|_ALLOC.*_FAILED", str(error))
+    )
+
+
+def free_gpu_memory() -> None:
+    if torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()

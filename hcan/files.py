@@ -1,5 +1,6 @@
 """Reading and writing what the project stores."""
 
+import errno
 import hashlib
 import io
 import json
@@ -8,6 +9,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,16 @@ from platformdirs import user_cache_path
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+import hcan
 from hcan.errors import UserError
+
+
+class DiskFullError(OSError):
+    def __str__(self) -> str:
+        return (
+            f"The disk is full, so {self.args[0]} was not written. All that was saved before is intact: "
+            "free some space, and run the same command again."
+        )
 
 
 def cache_folder() -> Path:
@@ -36,17 +47,28 @@ def digest_files(folder: Path, pattern: str) -> str:
     return digest(hashes)
 
 
+@cache
+def code_version() -> str:
+    """With a hash of the source, which holds for a wheel and for an edited checkout alike."""
+    return f"{hcan.__version__}+{digest_files(Path(hcan.__file__).parent, '*.py')[:8]}"
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield where to build a file or folder, which becomes `path` once it is whole. A full folder is never replaced."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
-        draft = Path(scratch, "new")
-        yield draft
-        if draft.is_file():
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())
-        draft.replace(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
+            draft = Path(scratch, "new")
+            yield draft
+            for written in filter(Path.is_file, [draft, *draft.rglob("*")]):
+                with written.open("rb+") as file:
+                    os.fsync(file.fileno())
+            draft.replace(path)
+    except Exception as error:  # PyTorch, safetensors and Arrow each report a full disk in a type of their own
+        if any(os.strerror(code) in f"{error} {error.__context__}" for code in (errno.ENOSPC, errno.EDQUOT)):
+            raise DiskFullError(path) from None
+        raise
 
 
 def write_text(path: Path, text: str) -> None:

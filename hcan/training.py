@@ -46,9 +46,10 @@ class Resident:
 class Training:
     """One unit. Call `step` until `result.status` is no longer "running"."""
 
-    def __init__(self, unit: Unit, data: Resident) -> None:
+    def __init__(self, unit: Unit, data: Resident, placement: dict[str, str] | None = None) -> None:
         device, now = data.train.features.device, time.time()
-        self.result = Result(unit=unit, started=now, ended=now, environment=describe_environment(device))
+        environment = describe_environment(device) | (placement or {})
+        self.result = Result(unit=unit, started=now, ended=now, environment=environment)
         self.outputs: Outputs | None = None
         self.unit, self.data, config = unit, data, unit.config
         self.metric = Metric(config.train.metric, data.labels)

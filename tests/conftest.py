@@ -28,6 +28,7 @@ def no_user_settings(tmp_path_factory):
         patch.setenv("RAY_ADDRESS", "local")
         patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
         patch.setenv("MLFLOW_MODEL_CATALOG_URI", "")
+        patch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         yield
 

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 import torch
 
 from hcan.batch import Dialogues
@@ -65,6 +66,13 @@ def train(config, splits, seed=0, final=True):
     while training.step().status == "running":
         pass
     return training
+
+
+def require(is_here, reason):
+    """CI installs everything, so there a missing tool is a failure."""
+    if not is_here and not os.environ.get("CI"):
+        pytest.skip(reason)
+    assert is_here, reason
 
 
 def command_line(module, *arguments):

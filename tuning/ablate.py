@@ -22,7 +22,7 @@ def ablate_all(arguments: Namespace) -> Answer:
     from tuning.ablation import ablate
     from tuning.findings import Findings
     from tuning.plan import SHIPPED_PLANS, load_plan, plan_file
-    from tuning.reporting.files import write_ablation_tables, write_report
+    from tuning.reporting.files import refresh_report, write_ablation_tables
     from tuning.session import open_session
     from tuning.study import check_fit
     from tuning.summary import summarise_ablation
@@ -45,7 +45,7 @@ def ablate_all(arguments: Namespace) -> Answer:
                 study = session.study
                 key = ablate(session, name, variants, root_seed(arguments, study), arguments.seeds, retuning)
                 findings = Findings(study, key)
-                tables, report = write_ablation_tables(findings), write_report([study], study.folder)
+                tables, report = write_ablation_tables(findings), refresh_report(study)
             answers[request.dataset.name] = summarise_ablation(findings, tables, report)
     return combine(answers)
 

@@ -8,7 +8,7 @@ from hcan.errors import UserError
 from hcan.files import digest
 from tuning.effects import scored_dialogues
 from tuning.final import require_finished
-from tuning.findings import Findings
+from tuning.findings import Findings, held_out
 from tuning.record import Ablation, Budget, SearchPlan, Variant
 from tuning.searches import SearchLog
 from tuning.selection import choose_winner
@@ -28,9 +28,8 @@ def ablate(
 ) -> str:
     """Returns the key of the ablation, which is also that of its stage."""
     study = session.study
-    assert study.features.splits.test
-    scored_dialogues(study.features.splits.test)
-    variants = [it.model_copy(update={"config": study.unit(it.config, 0).config}) for it in variants]
+    scored_dialogues(held_out(study))
+    variants = [it.model_copy(update={"config": study.with_encoder(it.config)}) for it in variants]
     searched = retuning and [retuning.trials, [space.searched() for space in retuning.spaces]]
     key = "ablation-" + digest([[[it.name, it.changes, it.config.key] for it in variants], root, searched])
     ablation = study.state.ablations.get(key)

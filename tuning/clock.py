@@ -16,6 +16,9 @@ class Clock:
     def showing(cls, seconds: float, limit_seconds: float | None) -> "Clock":
         return cls(time.monotonic() - seconds, limit_seconds)
 
+    def set_back(self, seconds: float) -> "Clock":
+        return Clock(self.origin + seconds, self.limit_seconds)
+
     @property
     def seconds(self) -> float:
         return time.monotonic() - self.origin

@@ -43,7 +43,7 @@ def confirm(session: Session, log: SearchLog, leaders: list[Record], root_seed: 
     study, stage = session.study, log.stage("confirm")[0]
     if clock.limit_seconds:
         run_seconds = [record.result.seconds for record in leaders]
-        contest = affordable_contest(run_seconds, session.cluster.share.slots, clock.seconds_left)
+        contest = affordable_contest(run_seconds, session.cluster.pool.slots, clock.seconds_left)
         leaders = leaders[: contest.candidates if contest else 2]
     holder = log.state.selections[-1].candidates[0] if log.state.selections else None
     field = [record for record in log.trials if holder and record.trial == holder.trial]

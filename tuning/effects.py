@@ -41,11 +41,18 @@ class Effect:
         return f"about {self.seeds_needed} seeds would settle it"
 
 
+def _has_labels(test: Split) -> NDArray[np.bool_]:
+    return np.asarray(np.logical_or.reduceat(test.labels != UNLABELLED, np.cumsum(test.lengths) - test.lengths))
+
+
+def allows_interval(test: Split) -> bool:
+    return bool(_has_labels(test).sum() > 1)
+
+
 def scored_dialogues(test: Split) -> NDArray[np.bool_]:
-    scored = np.logical_or.reduceat(test.labels != UNLABELLED, np.cumsum(test.lengths) - test.lengths)
-    if scored.sum() < 2:
+    if not allows_interval(test):
         raise UserError("An interval needs at least two test dialogues with labels, and these data have one.")
-    return np.asarray(scored)
+    return _has_labels(test)
 
 
 def paired_effect(metric: Metric, test: Split, variant: Integers, reference: Integers, comparisons: int) -> Effect:

@@ -18,7 +18,7 @@ class Final:
 
 
 def retrain(session: Session, config: Config, root_seed: int, count: int) -> Final:
-    config = session.study.unit(config, 0).config
+    config = session.study.with_encoder(config)
     stages = ("retrain", retrain_stage(config), config), ("no-context", "no-context", no_context_config(config))
     jobs, study = [], session.study
     with ExitStack() as open_stages:

@@ -10,7 +10,7 @@ from hcan.config import Config
 from hcan.data.official import BENCHMARKS
 from hcan.data.splits import Split
 from hcan.metrics import UNLABELLED, Integers, Metric
-from tuning.effects import FALSE_VERDICTS, Effect, paired_effect
+from tuning.effects import FALSE_VERDICTS, Effect, allows_interval, paired_effect
 from tuning.plan import is_slight
 from tuning.record import Ablation, Record, Variant, no_context_config
 from tuning.study import Study
@@ -183,7 +183,7 @@ def compare_studies(studies: list[Study]) -> list[Comparison]:
     pairs = [pair for pair in combinations(scored, 2) if task(pair[0][0]) == task(pair[1][0])]
     comparisons = []
     for (first, theirs), (second, ours) in pairs:
-        if len(held_out(first).lengths) > 1:
+        if allows_interval(held_out(first)):
             theirs, ours = theirs[: len(ours)], ours[: len(theirs)]
             both = predictions(second, ours), predictions(first, theirs)
             effect = paired_effect(metric_of(first), held_out(first), *both, len(pairs))

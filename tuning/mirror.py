@@ -33,7 +33,7 @@ class Mirror:
         cache_folder().mkdir(parents=True, exist_ok=True)
         with FileLock(cache_folder() / "mlflow.lock"):  # two commands cannot both create one store or experiment
             if uri.startswith("sqlite:///") and "?" not in uri:
-                _ensure_sqlite_store(Path(uri.removeprefix("sqlite:///")))
+                ensure_sqlite_store(Path(uri.removeprefix("sqlite:///")))
             self.client = MlflowClient(uri)
             self.experiment = self._experiment(study.header.dataset)
         self.run_ids: dict[str, str] = {}
@@ -75,11 +75,12 @@ class Mirror:
         self.records_done = len(records)
         for key, stage in state.stages.items():
             final_runs = self.study.final_runs(stage.config) if stage.config else []  # ablations may have added some
-            version = digest([stage.model_dump(), len(final_runs)])
+            own = [record for record in records if record.stage == key]
+            version = digest([stage.model_dump(), len(final_runs), len(own) if stage.ended else 0])
             if key in state.ablations and (stage.status == "running" or self.versions.get(key) != version):
                 self._log_variants(key, state.ablations[key])
             if key not in self.deleted and self.versions.get(key) != version:
-                self._log_stage(key, stage, final_runs or [it for it in records if it.stage == key], version)
+                self._log_stage(key, stage, final_runs or own, version)
 
     def send_files(self) -> None:
         """Call this once the driver has stopped writing, and after `catch_up`, so that a refusal blocks nothing."""
@@ -176,7 +177,7 @@ class Mirror:
         self.versions[key] = version
 
 
-def _ensure_sqlite_store(path: Path) -> None:
+def ensure_sqlite_store(path: Path) -> None:
     """MLflow takes many seconds to create a store, and an interrupt leaves it broken. So copy a blank one."""
     if path.exists():
         return

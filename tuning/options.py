@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from hcan.cli import CONFIG_OPTIONS, Parser, bounded
 
 if TYPE_CHECKING:
-    from tuning.session import Cluster
+    from tuning.cluster import Cluster
     from tuning.study import Study
 
 UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
@@ -31,7 +31,7 @@ def training_parser(command: str, description: str | None, seeds: int = 5, least
         metavar="N",
         help=f"how many final seeds (default: {seeds})",
     )
-    add("--gpus-per-trial", type=bounded(float, 0, 1), metavar="SHARE", help="default: 0.25 where there is a GPU")
+    add("--gpus-per-trial", type=bounded(float, 0, 1), metavar="SHARE", help="default: what the largest config needs")
     add("--concurrency", type=bounded(int, 1, 10_000), metavar="N", help="trials at once (default: all that fit)")
     add("--threads", type=bounded(int, 1, 1024), default=1, metavar="N", help="CPU threads a trial (default: 1)")
     add("--address", metavar="HOST:PORT", help="join this running Ray cluster")
@@ -39,8 +39,8 @@ def training_parser(command: str, description: str | None, seeds: int = 5, least
 
 
 def cluster_from(arguments: argparse.Namespace, exits: ExitStack) -> "Cluster":
-    from tuning.cluster import Resources
-    from tuning.session import Cluster
+    from tuning.cluster import Cluster
+    from tuning.shares import Resources
 
     resources = Resources(
         arguments.address, arguments.device, arguments.gpus_per_trial, arguments.concurrency, arguments.threads

@@ -7,6 +7,7 @@ and a resumed search goes on as the uninterrupted one would have.
 import heapq
 import random
 import warnings
+from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from typing import Any
@@ -53,14 +54,20 @@ class Proposer:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.plan, self.thrift = plan, thrift
         self.distributions = {key: _distribution(dimension) for key, dimension in plan.space.dimensions.items()}
-        self.history: list[FrozenTrial] = []
+        self.latest: deque[FrozenTrial] = deque()
+        self.best: list[FrozenTrial] = []  # of those before the latest
 
-    def observe(self, result: Result) -> None:
+    def as_trial(self, result: Result) -> FrozenTrial:
         """A pruned trial counts with its best score so far, and a failed one with 0, so that its kind is avoided."""
         values = result.unit.config.flat()
         params = {key: values[key] for key in self.distributions}
         score = 0 if result.status == "failed" else result.dev_f1
-        self.history.append(create_trial(params=params, distributions=self.distributions, value=score))
+        return create_trial(params=params, distributions=self.distributions, value=score)
+
+    def observe(self, result: Result) -> None:
+        self.latest.append(self.as_trial(result))
+        if len(self.latest) > REMEMBERED:
+            self.best = heapq.nlargest(REMEMBERED, [*self.best, self.latest.popleft()], lambda trial: trial.value or 0)
 
     def propose(self, number: int, taken: Collection[str]) -> Config | None:
         """A config for trial `number` whose key is not `taken`, or None if the space has no more."""
@@ -81,9 +88,8 @@ class Proposer:
         return None
 
     def _ask(self, sampler: BaseSampler) -> Iterator[dict[str, Any]]:
-        best = heapq.nlargest(REMEMBERED, self.history[:-REMEMBERED], key=lambda trial: trial.value or 0)
         study = optuna.create_study(direction="maximize", sampler=sampler)
-        study.add_trials(best + self.history[-REMEMBERED:])
+        study.add_trials([*self.best, *self.latest])
         while True:
             with warnings.catch_warnings(action="ignore"):
                 trial = study.ask(self.distributions)
@@ -97,9 +103,7 @@ def importances(plan: SearchPlan, results: list[Result]) -> dict[str, float]:
         return {}
     proposer = Proposer(plan)
     study = optuna.create_study(direction="maximize")
-    for result in results:
-        proposer.observe(result)
-    study.add_trials(proposer.history)
+    study.add_trials(map(proposer.as_trial, results))
     with warnings.catch_warnings(action="ignore"):
         # Locally: against the whole space, the preference for cheap trials would read as merit.
         evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25, evaluate_on_local=True)

@@ -1,42 +1,41 @@
-"""The one way onto Ray Tune. Every stage is a `Work` that hands out units and is told how they go."""
+"""The one way onto Ray Tune. Every stage is a `Work`, and each of its units is a trial."""
 
 import os
 import tempfile
 import warnings
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ray import tune
+from ray.exceptions import OutOfMemoryError
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from hcan.data.splits import Splits
-from hcan.unit import Result, Unit
-from tuning.cluster import Share
-from tuning.work import Job, Work
-from tuning.worker import Report, Worker, not_started
+from hcan.errors import UserError
+from hcan.files import code_version
+from tuning.dispatch import Capacity, Dispatcher
+from tuning.work import Work
+from tuning.worker import Worker
 
-WORKER_RESTARTS = 2
 # The study is the record, so Tune's own logs and snapshots are off. Its Ctrl-C handler would report success.
 TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "TUNE_MAX_PENDING_TRIALS_PG": "1000000",  # the dispatcher sets the limit, which follows the cluster's size
+    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
 }
 
 
-@dataclass(frozen=True, repr=False)
-class Order:
-    """Keeps Tune from taking a unit apart."""
+class _Dispatching:
+    """Tune pickles its parts in order to restore them, which a study never asks of it."""
 
-    unit: Unit
-
-
-class _Unsaved:
-    """Tune pickles its searcher and scheduler in order to restore them, which a study never asks of it."""
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        super().__init__()
+        self.dispatcher = dispatcher
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
@@ -45,73 +44,74 @@ class _Unsaved:
         open(checkpoint_path, "wb").close()  # noqa: PTH123
 
 
-class _Feeder(_Unsaved, Searcher):
-    def __init__(self, work: Work) -> None:
-        super().__init__()
-        self.work = work
-        self.running: dict[str, tuple[Job, Result]] = {}
-
+class _Feeder(_Dispatching, Searcher):
     def suggest(self, trial_id: str) -> Any:
-        job = self.work.next_job()
-        if job is None:
-            return Searcher.FINISHED
-        self.running[trial_id] = job, not_started(job.unit)
-        return {"order": Order(job.unit)}
+        if order := self.dispatcher.order_for(trial_id):
+            return {"order": order}
+        return Searcher.FINISHED if self.dispatcher.is_done else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        if error:  # no restarts are left
-            self.work.end(*self.running.pop(trial_id), None)
+        pass
 
 
-class _Judge(_Unsaved, FIFOScheduler):
-    def __init__(self, feeder: _Feeder) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self.work, self.running = feeder.work, feeder.running
+class _Stopper(_Dispatching, tune.Stopper):
+    """Ends a stage without waiting for workers that have yet to start."""
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self.dispatcher.is_done
+
+
+class _Judge(_Dispatching, FIFOScheduler):
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        """The newest gets the actor that has just come free. Tune would give it to one whose own is starting."""
+        _forget_ended_trials(tune_controller._tune_controller)
+        waiting = [trial for trial in tune_controller.get_trials() if trial.status == Trial.PENDING]
+        return max(waiting[::-1], key=lambda trial: trial.trial_id in self.dispatcher.busy, default=None)
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        report: Report = result["report"].pop()
-        job, latest = self.running[trial.trial_id][0], report.result
-        if latest.status == "running" and (reason := self.work.reason_to_stop(job, latest)):
-            latest = latest.stopped("pruned", reason)
-        if latest.status == "running":
-            self.running[trial.trial_id] = job, latest
-            return self.CONTINUE
-        del self.running[trial.trial_id]
-        self.work.end(job, latest, report.outputs)
-        return self.STOP
-
-    def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
-        """Tune would keep running averages of its own timers for every trial, at 15 kB each."""
-        trial.metric_n_steps.clear()
-        trial.metric_analysis.clear()
+        goes_on = self.dispatcher.on_report(trial.trial_id, result["report"].pop(), result["node_id"])
+        return self.CONTINUE if goes_on else self.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
-        """Tune calls this before each restart too, so only note the cause."""
-        job, latest = self.running[trial.trial_id]
-        cause = str(trial.get_pickled_error()).strip().splitlines()[-1]
-        reason = f"Its worker died {WORKER_RESTARTS + 1} times: {cause}"
-        self.running[trial.trial_id] = job, latest.stopped("failed", reason)
+        # Tune has just written this file. `get_error` looks for a copy, which only its snapshots make.
+        cause = Path(trial.error_file).read_text().strip().splitlines()[-1]
+        self.dispatcher.on_death(trial.trial_id, cause)
 
 
-def run_on_ray(work: Work, splits: Splits, share: Share) -> None:
+def _forget_ended_trials(controller: Any) -> None:
+    """Tune would keep each, at 25 kB, and look through them all at every step."""
+    for ended in controller._stopped_trials, controller._failed_trials:
+        for trial in ended:
+            controller._trials.remove(trial)
+            controller._trials_to_cache.discard(trial)
+        ended.clear()
+
+
+def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    share = config["order"].share
+    return tune.PlacementGroupFactory([{"CPU": share.cpus, "GPU": share.gpus}])
+
+
+def run_on_ray(work: Work, sent: list[Any], capacity: Capacity) -> None:
     os.environ.update(TUNE_SETTINGS)
-    feeder = _Feeder(work)
-    trainable = tune.with_parameters(Worker, splits=splits, threads=share.threads, device=share.device)
+    dispatcher = Dispatcher(work, capacity)
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         tuner = tune.Tuner(
-            tune.with_resources(trainable, {"cpu": share.cpus, "gpu": share.gpus}),
+            tune.with_resources(tune.with_parameters(Worker, sent=sent, code=code_version()), _resources),
             tune_config=tune.TuneConfig(
-                search_alg=feeder,
-                scheduler=_Judge(feeder),
+                search_alg=_Feeder(dispatcher),
+                scheduler=_Judge(dispatcher),
                 num_samples=-1,
-                max_concurrent_trials=share.slots,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: str(trial.trial_id),
             ),
             run_config=tune.RunConfig(
                 storage_path=scratch,
                 verbose=0,
-                failure_config=tune.FailureConfig(max_failures=WORKER_RESTARTS),
+                stop=_Stopper(dispatcher),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         )
@@ -119,5 +119,11 @@ def run_on_ray(work: Work, splits: Splits, share: Share) -> None:
             tuner.fit()
         except tune.TuneError as error:  # Tune wraps what `work` raises, such as a full disk
             raise error.__context__ or error from None
-    if feeder.running:
+        except RuntimeError as error:
+            if isinstance(error.__cause__, OutOfMemoryError):  # Tune cannot go on after this one
+                raise UserError(
+                    "A machine ran out of memory. Run the command again with a lower --concurrency."
+                ) from None
+            raise
+    if dispatcher.busy:
         raise RuntimeError("Ray Tune returned with trials still running.")

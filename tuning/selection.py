@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 from itertools import count
 
+from hcan.config import Config
 from hcan.console import Advance, progress, say
 from hcan.errors import UserError
 from hcan.unit import Outputs, Result
@@ -29,11 +30,13 @@ def choose_winner(
         return last
     log.update(budget=budget)
     clock = Clock.showing(log.clock_seconds + spent_seconds, budget.seconds)
+    if budget.seconds:
+        clock = clock.set_back(session.cluster.pool.await_machines())
 
     with session.stage(*log.stage("search")):
         with progress("search", budget.trials, "trial", len(log.trials)) as advance:
             search = Search(session, log, plan, budget, clock, advance)
-            if search.may_start():
+            if search.jobs_left():
                 session.run(search, with_test=False)
         if not search.leaders:
             raise UserError(f"Every trial failed. {commonest_failure(log.trials)}")
@@ -68,6 +71,7 @@ class Search:
         self.session, self.plan, self.budget, self.clock, self.advance = session, plan, budget, clock, advance
         self.proposer, self.halving = Proposer(plan), Halving(plan.space.largest("train.epochs"))
         self.leaders: list[Record] = []
+        self.space_ran_out = False
         self.epoch_seconds = 0.0  # of the latest, as a guess at the next trial's first
         self.log, trials = log, log.trials
         self.stage, self.kind, _ = log.stage("search")
@@ -89,17 +93,19 @@ class Search:
         """Until the confirm stage has to start."""
         if self.budget.seconds is None:
             return math.inf
-        run_seconds, slots = [record.result.seconds for record in self.leaders], self.session.cluster.share.slots
+        run_seconds, slots = [record.result.seconds for record in self.leaders], self.session.cluster.pool.slots
         contest = affordable_contest(run_seconds, slots, CONFIRM_TIME_SHARE * self.budget.seconds)
         return self.clock.seconds_left - (contest.seconds if contest else 0)
 
-    def may_start(self) -> bool:
-        is_due = bool(self.cut_short) or len(self.taken) < (self.budget.trials or math.inf)
-        return is_due and (not self.taken or self._seconds_left() > self.epoch_seconds)
+    def largest_configs(self) -> list[Config]:
+        return [self.plan.space.largest_config()]
+
+    def jobs_left(self) -> float:
+        unproposed = 0 if self.space_ran_out else max((self.budget.trials or math.inf) - len(self.taken), 0)
+        due = len(self.cut_short) + unproposed
+        return due if due and (not self.taken or self._seconds_left() > self.epoch_seconds) else 0
 
     def next_job(self) -> Job | None:
-        if not self.may_start():
-            return None
         if self.cut_short:
             record = self.cut_short.pop(0)
             return Job(record.result.unit, self.stage, record.name, record.trial)
@@ -107,6 +113,7 @@ class Search:
         config = self.proposer.propose(number, self.taken)
         if config is None:
             say(f"The space has no more than these {len(self.taken)} configs.")
+            self.space_ran_out = True
             return None
         self.taken.add(config.key)
         (seed,) = seeds_for(self.kind, self.plan.seed, 1)  # the same for all, so that trials differ in config alone

@@ -2,10 +2,10 @@
 
 import time
 import uuid
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from importlib.metadata import version
 
 from hcan.config import Config
@@ -14,26 +14,14 @@ from hcan.folders import STUDY_FILE
 from hcan.request import Request
 from hcan.unit import Outputs, Result
 from tuning.clock import Clock
-from tuning.cluster import Resources, Share, connect
+from tuning.cluster import Cluster
 from tuning.record import OUT_OF_TIME, Record
+from tuning.shares import Resources
 from tuning.study import Study, locked, open_study
 from tuning.tracking import Tracker
 from tuning.work import Job, Work
 
 STAGE_START_SECONDS = 5  # each stage starts its own workers
-
-
-class Cluster:
-    """Ray starts when a unit first needs it, so a finished study answers at once."""
-
-    def __init__(self, resources: Resources, exits: ExitStack) -> None:
-        self.resources, self._exits = resources, exits
-
-    @cached_property
-    def share(self) -> Share:
-        share = self._exits.enter_context(connect(self.resources))
-        say(f"Trials run {share}")
-        return share
 
 
 class Session:
@@ -43,10 +31,7 @@ class Session:
         self.libraries = {name: version(name) for name in ("ray", "optuna", "mlflow")}
 
     def run(self, work: Work, with_test: bool) -> None:
-        share, splits = self.cluster.share, self.study.features.splits
-        from tuning.scheduling import run_on_ray  # after `connect`, which has to import Ray first
-
-        run_on_ray(work, splits if with_test else splits.without_test(), share)
+        self.cluster.pool.run(work, self.study.features, with_test)
 
     def record(self, job: Job, result: Result, outputs: Outputs | None, clock: Clock | None) -> Record:
         record = Record(
@@ -60,8 +45,6 @@ class Session:
             result=result,
         )
         self.study.add(record, outputs)
-        if self.cluster.share.gpus and result.environment.get("device") == "cpu":
-            say(f"{job.name} ran on the CPU: Ray gave it a GPU that PyTorch cannot use. Check your build of torch.")
         self.tracker.notify()
         return record
 
@@ -75,7 +58,7 @@ class Session:
 
         waiting = list({job.unit.key: job for job in jobs if not finished(job)}.values())
         with progress(title, len(waiting), "run") as advance:
-            work = _Listed(self, iter(waiting), advance, clock)
+            work = _Listed(self, deque(waiting), advance, clock)
             if waiting and work.has_time_for(STAGE_START_SECONDS):
                 self.run(work, with_test=all(job.unit.final for job in waiting))
         return [finished(job) or work.ended.get(job.unit.key) for job in jobs]
@@ -93,7 +76,7 @@ class _Listed:
     """Work that is known beforehand."""
 
     session: Session
-    jobs: Iterator[Job]
+    jobs: deque[Job]
     advance: Advance
     clock: Clock | None
     ended: dict[str, Record] = field(default_factory=dict)
@@ -102,8 +85,14 @@ class _Listed:
     def has_time_for(self, seconds: float) -> bool:
         return self.clock is None or seconds < self.clock.seconds_left
 
+    def largest_configs(self) -> list[Config]:
+        return [job.unit.config for job in self.jobs]
+
+    def jobs_left(self) -> float:
+        return len(self.jobs) if self.has_time_for(self.epoch_seconds) else 0
+
     def next_job(self) -> Job | None:
-        return next(self.jobs, None) if self.has_time_for(self.epoch_seconds) else None
+        return self.jobs.popleft()
 
     def reason_to_stop(self, job: Job, result: Result) -> str | None:
         self.advance(0)
@@ -129,9 +118,9 @@ def open_session(request: Request, cluster: Cluster) -> Iterator[Session]:
     folder = request.study()
     with locked(folder):
         if cluster.resources != Resources() and not (folder / STUDY_FILE).exists():
-            _ = cluster.share  # a mistake in these options should not wait for the encoder
+            _ = cluster.pool  # a mistake in these options should not wait for the encoder
         start = time.monotonic()
-        study = open_study(folder, request.dataset, request.config, cluster.resources.device)
+        study = open_study(folder, request.dataset, request.config, cluster.resources.device, cluster.encode)
         encoding_seconds = time.monotonic() - start if request.config.encoder else 0
         with Tracker(study) as tracker:
             yield Session(study, cluster, tracker, encoding_seconds)

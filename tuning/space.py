@@ -76,6 +76,10 @@ class Space(Value):
     def largest(self, key: str) -> Any:
         return max(_values(self.dimensions[key])) if key in self.dimensions else self.base.flat()[key]
 
+    def largest_config(self) -> Config:
+        """Every size at its most, every part on, and noise at the input if it can be."""
+        return self.config({key: self.largest(key) for key in self.dimensions})
+
     def searched(self) -> dict[str, Any]:
         """Each key's value or range. A study's header has the encoder, by content, so that its folder may move."""
         values = {key: value for key, value in self.base.flat().items() if not key.startswith("encoder.")}

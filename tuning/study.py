@@ -19,7 +19,7 @@ from pydantic import ValidationError
 from hcan.config import Config
 from hcan.data.dataset import Dataset
 from hcan.data.features import Features, read_prepared, write_features
-from hcan.encoder.cache import encoder_files, prepare_features
+from hcan.encoder.cache import Encode, encode_here, encoder_files, prepare_features
 from hcan.errors import UserError
 from hcan.files import atomic, check_format, share_folder, write_text
 from hcan.folders import STUDY_FILE
@@ -89,10 +89,12 @@ class Study:
         runs = [record for record in finished if record.result.unit.final and record.result.unit.config == config]
         return sorted(runs, key=lambda record: record.result.unit.seed)
 
-    def unit(self, config: Config, seed: int, final: bool = False) -> Unit:
+    def with_encoder(self, config: Config) -> Config:
         """The study's own encoder made the features, wherever a copy of it is now."""
-        config = config.model_copy(update={"encoder": self.header.encoder})
-        return Unit(config=config, data_hash=self.header.data_hash, seed=seed, final=final)
+        return config.model_copy(update={"encoder": self.header.encoder})
+
+    def unit(self, config: Config, seed: int, final: bool = False) -> Unit:
+        return Unit(config=self.with_encoder(config), data_hash=self.header.data_hash, seed=seed, final=final)
 
     def finished(self, unit: Unit, with_weights: bool = False) -> Record | None:
         return (self._with_weights if with_weights else self._finished).get(unit.key)
@@ -205,11 +207,11 @@ def check_fit(folder: Path, dataset: Dataset, config: Config) -> None:
         raise UserError(f"{folder} holds files but no study. Give a new or empty folder.")
 
 
-def open_study(folder: Path, dataset: Dataset, config: Config, device: str) -> Study:
+def open_study(folder: Path, dataset: Dataset, config: Config, device: str, encode: Encode = encode_here) -> Study:
     """Open the study, or create it with its own copy of the features. Call this inside `locked`."""
     check_fit(folder, dataset, config)
     if not (folder / STUDY_FILE).exists():
-        features = prepare_features(dataset, config, device)
+        features = prepare_features(dataset, config, device, encode)
         (folder / ".creating").touch()
         with atomic(folder / "data") as draft:
             write_features(features, draft / "features.parquet")

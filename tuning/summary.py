@@ -9,7 +9,7 @@ from tuning.artifacts import write_final
 from tuning.final import Final
 from tuning.findings import Findings, held_out, majority_f1, paper_f1
 from tuning.record import Selection, scores_of
-from tuning.reporting.files import write_report
+from tuning.reporting.files import refresh_report
 from tuning.reporting.tables import ablation_table, study_titles
 from tuning.space import Space
 from tuning.study import Study
@@ -28,7 +28,7 @@ def describe_winner(title: str, selection: Selection, space: Space) -> str:
 
 def conclude(study: Study, final: Final) -> Answer:
     """Write the files of a retrained config, and sum it up."""
-    header, files, report = study.header, write_final(study, final.config), write_report([study], study.folder)
+    header, files, report = study.header, write_final(study, final.config), refresh_report(study)
     ours, no_context, paper = scores_of(final.runs), scores_of(final.no_context), paper_f1(study)
     splits = {"dev_f1": study.features.splits.dev, "test_f1": held_out(study)}
     majority_class = {name: majority_f1(study, split) for name, split in splits.items()}

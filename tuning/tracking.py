@@ -9,6 +9,7 @@ import os
 import re
 import threading
 from functools import partial
+from pathlib import Path
 from types import TracebackType
 from typing import Self
 
@@ -36,10 +37,22 @@ def without_credentials(text: str) -> str:
     return re.sub(r"(://)\S*@|(\?)\S+=\S*", lambda found: found[1] or "", text)
 
 
+def _set_defaults() -> None:
+    for name, value in MLFLOW_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+
+
+def create_store() -> None:
+    """For a server that starts before any command, and would race the first one to create it."""
+    _set_defaults()
+    from tuning.mirror import ensure_sqlite_store
+
+    ensure_sqlite_store(Path("mlflow.db"))
+
+
 class Tracker:
     def __init__(self, study: Study) -> None:
-        for name, value in MLFLOW_DEFAULTS.items():
-            os.environ.setdefault(name, value)
+        _set_defaults()
         # After those settings, and in this thread, because two threads that import at once can deadlock.
         from tuning.mirror import Mirror
 

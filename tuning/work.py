@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from hcan.config import Config
 from hcan.unit import Outputs, Result, Unit
 
 
@@ -16,8 +17,14 @@ class Job:
 
 
 class Work(Protocol):
+    def largest_configs(self) -> list[Config]:
+        """No job needs more memory than all of these."""
+
+    def jobs_left(self) -> float:
+        """At most this many are still to be handed out. Once it is 0 and none is running, the stage ends."""
+
     def next_job(self) -> Job | None:
-        """Called whenever a worker is free. After a None it is not called again."""
+        """Called when a worker is free and jobs are left. After a None, none are."""
 
     def reason_to_stop(self, job: Job, result: Result) -> str | None:
         """Called after each epoch but the last."""

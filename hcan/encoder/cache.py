@@ -1,5 +1,7 @@
 """Features are made once for each corpus and encoder recipe."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -31,7 +33,35 @@ def cache_entry(corpus: Corpus, config: Config) -> Path:
     return cache_folder() / "features" / digest([RECIPE, corpus.data_hash, settings, chosen_by])
 
 
-def prepare_features(dataset: Dataset, config: Config, device: str = "auto") -> Features:
+@dataclass(frozen=True)
+class Encoding:
+    """All that it takes to make one cache entry, on any machine."""
+
+    key: str
+    corpus: Corpus
+    config: EncoderConfig
+    metric: Metric
+    device: str
+
+    @property
+    def checkpoint(self) -> Path:
+        return cache_folder() / "features" / f"{self.key}.checkpoint"
+
+
+Encode = Callable[[Encoding, Path], Features]  # it also saves the encoder in that folder
+
+
+def encode_here(job: Encoding, encoder_folder: Path) -> Features:
+    from hcan.encoder.extract import extract  # takes seconds, which a cache hit does not pay
+    from hcan.environment import gpu_memory
+
+    with gpu_memory("Lower encoder.batch_size or encoder.max_tokens."):
+        features, encoder = extract(job.corpus, job.config, job.metric, job.device, job.checkpoint)
+    encoder.save(encoder_folder)
+    return features
+
+
+def prepare_features(dataset: Dataset, config: Config, device: str = "auto", encode: Encode = encode_here) -> Features:
     content = dataset.content
     metric = Metric(config.train.metric, content.turns.labels)
     if isinstance(content, Features):
@@ -47,7 +77,7 @@ def prepare_features(dataset: Dataset, config: Config, device: str = "auto") -> 
         lock.acquire()
     try:
         if not entry.exists():
-            _fill(entry, content, config.encoder, metric, device)
+            _fill(entry, Encoding(entry.name, content, config.encoder, metric, device), encode)
     finally:
         lock.release()
     try:
@@ -56,15 +86,9 @@ def prepare_features(dataset: Dataset, config: Config, device: str = "auto") -> 
         raise UserError(f"{error}\nThe cache is damaged. Delete {entry} to prepare these features again.") from None
 
 
-def _fill(entry: Path, corpus: Corpus, config: EncoderConfig, metric: Metric, device: str) -> None:
-    say(f"Preparing features with {config.model}, {'fine-tuned' if config.epochs else 'frozen'}. They will be cached.")
-    from hcan.encoder.extract import extract  # takes seconds, which a cache hit does not pay
-    from hcan.environment import gpu_memory
-
-    checkpoint = entry.with_suffix(".checkpoint")
-    with gpu_memory("Lower encoder.batch_size or encoder.max_tokens."):
-        features, encoder = extract(corpus, config, metric, device, checkpoint)
+def _fill(entry: Path, job: Encoding, encode: Encode) -> None:
+    manner = "fine-tuned" if job.config.epochs else "frozen"
+    say(f"Preparing features with {job.config.model}, {manner}. They will be cached.")
     with atomic(entry) as draft:
-        write_features(features, draft / "features.parquet")
-        encoder.save(draft / "encoder")
-    checkpoint.unlink(missing_ok=True)
+        write_features(encode(job, draft / "encoder"), draft / "features.parquet")
+    job.checkpoint.unlink(missing_ok=True)

@@ -1,5 +1,8 @@
 import json
+import os
 import shutil
+import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -7,11 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 from hcan.data.dataset import Dataset
-from tests.helpers import run, run_json
+from tests.helpers import require, run, run_json
 from tests.tuning.script import PLAN as SCRIPTED_PLAN
 from tests.tuning.script import Script
-from tuning import clock, scheduling
-from tuning.cluster import Share
+from tuning import clock
 from tuning.session import Session
 from tuning.study import Study, open_study
 
@@ -64,6 +66,14 @@ class Workspace:
         results = ((record.name, record.result) for record in self.study.records)
         return sorted((name, it.unit.config.key, it.status, it.curve, it.best_epoch) for name, it in results)
 
+    def assert_ended_like(self, other):
+        assert self.validation_history() == other.validation_history()
+        assert (self.folder / "best.yaml").read_bytes() == (other.folder / "best.yaml").read_bytes()
+        ours, theirs = (
+            sorted((run.data.tags["stage"], run.info.status) for run in it.mlflow_runs()[1]) for it in (self, other)
+        )
+        assert ours == theirs
+
     def mlflow_runs(self, store="mlflow.db", experiment="toy"):
         from mlflow import MlflowClient
 
@@ -81,7 +91,9 @@ def workspace(tmp_path, feature_file):
 def finished(tmp_path_factory, feature_file):
     """One whole search, which tests only read."""
     workspace = Workspace.create(tmp_path_factory.mktemp("finished"), feature_file)
+    start = time.monotonic()
     done = workspace.search("--json")
+    workspace.seconds = time.monotonic() - start
     workspace.answer, workspace.log = json.loads(done.stdout), done.stderr
     return workspace
 
@@ -114,8 +126,23 @@ def ablated(tmp_path_factory, feature_file, finished):
 @pytest.fixture
 def script(tmp_path, feature_file, monkeypatch):
     opened = open_study(tmp_path, Dataset(str(feature_file)), SCRIPTED_PLAN.space.base, "cpu")
-    cluster, tracker = SimpleNamespace(share=Share(1, 1, 0, 1, "cpu")), SimpleNamespace(notify=lambda: None)
-    script = Script(Session(opened, cluster, tracker, 0))
-    monkeypatch.setattr(scheduling, "run_on_ray", script.run)
+    pool, tracker = SimpleNamespace(slots=1, await_machines=lambda: 0), SimpleNamespace(notify=lambda: None)
+    script = Script(Session(opened, SimpleNamespace(pool=pool), tracker, 0))
+    pool.run = script.run
     monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: script.now))
     return script
+
+
+@pytest.fixture
+def one_gpu():
+    """An environment in which Ray has a logical GPU."""
+    env = os.environ | {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}', "RAY_AUTH_TOKEN": "test"}
+    del env["CUDA_VISIBLE_DEVICES"]
+    return env
+
+
+@pytest.fixture(scope="session")
+def namespaces():
+    has_tools = all(map(shutil.which, ["unshare", "ip", "strace"]))
+    works = has_tools and subprocess.run(["unshare", "-rn", "true"]).returncode == 0
+    require(works, "needs user namespaces, iproute2 and strace")

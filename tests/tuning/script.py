@@ -34,8 +34,9 @@ class Script:
     ran: list = field(default_factory=list)
     had_test: dict = field(default_factory=dict)
 
-    def run(self, work, splits, share):
-        while job := work.next_job():
+    def run(self, work, features, with_test):
+        splits = features.splits if with_test else features.splits.without_test()
+        while work.jobs_left() and (job := work.next_job()):
             self.ran.append(job.name)
             self.had_test[job.stage.split("-")[0]] = splits.test is not None
             score, result = self.scores.get(job.name, 50), Result(unit=job.unit, started=self.now, ended=self.now)

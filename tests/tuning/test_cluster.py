@@ -1,51 +1,18 @@
 import ipaddress
 import os
 import re
-import shutil
 import socket
 import subprocess
 import sys
 
-import pytest
-
-from tests.helpers import command_line, run
-from tuning.cluster import Resources, share_out
-
-HOST_A_CLUSTER = """
-import sys
-from tuning.cluster import Resources, connect
-with connect(Resources()):
-    import ray
-    print(ray.get_runtime_context().gcs_address, flush=True)
-    for line in sys.stdin:
-        print(ray.get(ray.remote(lambda: "alive").remote()), flush=True)
-"""
+from tests.helpers import command_line
 
 
-@pytest.mark.parametrize(
-    ("nodes", "asked", "expected"),
-    [
-        ([{"CPU": 8}], {}, (8, 1, 0)),
-        ([{"CPU": 8}], {"threads": 3}, (2, 3, 0)),
-        ([{"CPU": 2}], {"concurrency": 3}, (3, 0.5, 0)),
-        ([{"CPU": 16, "GPU": 2}], {}, (8, 1, 0.25)),
-        ([{"CPU": 16, "GPU": 2}], {"device": "cpu"}, (16, 1, 0)),
-        ([{"CPU": 2, "GPU": 1}], {"gpus_per_trial": 0.3, "concurrency": 9}, (3, 0.6666, 0.3)),
-        ([{"CPU": 2}, {"CPU": 4, "GPU": 1}], {"gpus_per_trial": 0.1}, (10, 0.4, 0.1)),
-    ],
-)
-def test_resources_are_shared_out(nodes, asked, expected):
-    share = share_out(nodes, Resources(**asked))
-    assert (share.slots, share.cpus, share.gpus) == expected
-
-
-def test_a_quarter_of_one_gpu_runs_four_trials_at_once(workspace):
+def test_a_quarter_of_one_gpu_runs_four_trials_at_once(workspace, one_gpu):
     (workspace.path / "space.yaml").write_text(
         "loss.alpha: {low: 0, high: 1}\ntrain.epochs: 9999\ntrain.patience: 9999"
     )
     options = "--dataset toy.parquet --space space.yaml --trials 5 --gpus-per-trial 0.25 --seeds 1"
-    one_gpu = os.environ | {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}', "RAY_AUTH_TOKEN": "test"}
-    del one_gpu["CUDA_VISIBLE_DEVICES"]
     probe = "import os, runpy, tuning.selection as s\n" + (
         "training = set()\n"
         "def watch(self, job, result):\n"
@@ -75,22 +42,8 @@ def test_an_address_that_does_not_answer_is_refused(workspace):
     assert "No Ray cluster answers" in done.stderr
 
 
-def test_a_running_cluster_is_joined_and_left_running(workspace):
-    env = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "test", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", HOST_A_CLUSTER], env=os.environ | env, **pipes) as host:
-        address = host.stdout.readline().strip()
-        options = "--dataset toy.parquet --config paper --set model.width=4 --set train.epochs=1 --seeds 1"
-        run("tuning.retrain", *options.split(), "--address", address, cwd=workspace.path, env=env)
-        assert host.communicate("?\n", timeout=60)[0] == "alive\n"
-    assert len(workspace.study.records) == 2
-
-
-def test_a_local_run_stays_on_loopback_and_out_of_the_home_folder(workspace):
+def test_a_local_run_stays_on_loopback_and_out_of_the_home_folder(workspace, namespaces):
     """In a network namespace with an address to be tempted by and no route out, watching every system call."""
-    has_tools = all(map(shutil.which, ["unshare", "ip", "strace"]))
-    if not os.environ.get("CI") and not (has_tools and subprocess.run(["unshare", "-rn", "true"]).returncode == 0):
-        pytest.skip("needs user namespaces, iproute2 and strace")
     home, trace = workspace.path / "home", workspace.path / "trace"
     home.mkdir()
     env = {name: os.environ[name] for name in ("PATH", "HCAN_CACHE_DIR", "CUDA_VISIBLE_DEVICES")} | {"HOME": str(home)}
@@ -113,3 +66,11 @@ def test_a_local_run_stays_on_loopback_and_out_of_the_home_folder(workspace):
 def is_loopback(text):
     address = ipaddress.ip_address(text)
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def test_a_worker_with_other_code_trains_nothing_and_says_why(workspace):
+    other = "import hcan, runpy; hcan.__version__ = '0.0'; runpy.run_module('tuning.search', run_name='__main__')"
+    line = [sys.executable, "-c", other, *map(str, workspace.arguments()[1:])]
+    done = subprocess.run(line, cwd=workspace.path, capture_output=True, text=True, timeout=200)
+    assert re.search(r"error: Workers die as they start: .* and this command has 0\.0\+", done.stderr), done.stderr
+    assert not workspace.study.records

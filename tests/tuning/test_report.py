@@ -5,6 +5,7 @@ from statistics import mean
 import pytest
 
 from tests.helpers import feature_rows, run, run_json, write_feature_file
+from tuning.reporting.files import refresh_report
 
 
 def test_studies_on_the_same_turns_are_compared_and_replayed_into_mlflow(workspace, ablated):
@@ -36,3 +37,12 @@ def test_a_report_overwrites_only_a_report(finished, tmp_path):
         "not a report of ours" in run("tuning.report", finished.folder, "--to", "out", cwd=tmp_path, fails=True).stderr
     )
     assert (tmp_path / "out/report.html").read_text() == "mine"
+
+
+def test_a_search_redraws_the_report_only_if_the_study_has_changed(copied):
+    report = copied.folder / "report.html"
+    drawn = report.stat().st_mtime_ns
+    study = copied.study
+    assert refresh_report(study).stat().st_mtime_ns == drawn
+    study.records.pop()
+    assert refresh_report(study).stat().st_mtime_ns > drawn

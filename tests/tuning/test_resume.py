@@ -1,39 +1,7 @@
 import json
-import signal
-import subprocess
-import time
-
-import psutil
 
 from hcan.files import read_yaml
-from tests.helpers import command_line, run, run_json
-from tests.tuning.conftest import TRIALS
-
-
-def test_an_interrupted_search_resumes_to_the_same_end(workspace, finished):
-    with subprocess.Popen(
-        command_line(*workspace.arguments()), cwd=workspace.path, stderr=subprocess.PIPE, text=True
-    ) as search:
-        assert any(line.startswith("trial 2:") for line in search.stderr)
-        search.send_signal(signal.SIGSTOP)
-        try:
-            (status,) = run_json("tuning.status", cwd=workspace.path)["studies"]
-            second = workspace.search(fails=True)
-        finally:
-            search.send_signal(signal.SIGTERM)
-            search.send_signal(signal.SIGCONT)
-        log = search.communicate(timeout=60)[1]
-    assert (status["state"], status["trial_budget"]) == ("running search", TRIALS)
-    assert 3 <= status["trials"] < TRIALS
-    assert "Another command is working on" in second.stderr
-    assert search.returncode == 128 + signal.SIGTERM, log
-    assert "Traceback" not in log
-    assert not (workspace.folder / "best.yaml").exists()
-    assert "RUNNING" not in {run.info.status for run in workspace.mlflow_runs()[1]}
-
-    workspace.search()
-    assert workspace.validation_history() == finished.validation_history()
-    assert len(workspace.mlflow_runs()[1]) == len(finished.mlflow_runs()[1])
+from tests.helpers import run, run_json
 
 
 def test_a_finished_study_answers_without_ray_wherever_it_is_moved(copied, finished):
@@ -76,16 +44,3 @@ def test_a_damaged_result_is_named(copied):
     path.write_bytes(path.read_bytes()[:50])
     assert f"{path.name} is damaged" in copied.search(fails=True).stderr
     assert path.name in run("tuning.status", cwd=copied.path).stdout
-
-
-def test_a_killed_worker_costs_no_trial(workspace):
-    (workspace.path / "space.yaml").write_text("loss.alpha: {low: 0, high: 1}\ntrain: {epochs: 40, patience: 40}")
-    command = command_line(*workspace.arguments("--trials", 2, "--seeds", 1, "--set", "model.width=4"))
-    with subprocess.Popen(command, cwd=workspace.path, stderr=subprocess.PIPE, text=True) as search:
-        assert any(line.startswith("trial 0, seed 900:") for line in search.stderr)
-        (worker,) = [it for it in psutil.Process(search.pid).children(True) if "ray::Worker" in "".join(it.cmdline())]
-        time.sleep(0.2)  # into the next run
-        worker.kill()
-        log = search.communicate(timeout=200)[1]
-    assert search.returncode == 0, log
-    assert [record.result.status for record in workspace.study.records if record.stage == "confirm"] == ["finished"] * 6

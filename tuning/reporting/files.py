@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from hcan.errors import UserError
-from hcan.files import require_vacant, write_text
+from hcan.files import code_version, digest, require_vacant, write_text
 from tuning.artifacts import REPORT_FILE, ablation_folder
 from tuning.findings import Findings, compare_studies
 from tuning.reporting.formats import FORMATS
@@ -34,6 +34,18 @@ def write_ablation_tables(findings: Findings) -> Path:
     return folder
 
 
+def _fingerprint(studies: list[Study]) -> str:
+    contents = [[it.state.model_dump_json(), sorted(record.id for record in it.records)] for it in studies]
+    return digest([code_version(), list(study_titles(studies).values()), contents])
+
+
+def refresh_report(study: Study) -> Path:
+    """Drawing takes seconds, so a report that shows the study as it is stays."""
+    path = study.folder / REPORT_FILE
+    is_current = path.exists() and _fingerprint([study]).encode() in path.read_bytes()
+    return path if is_current and (study.folder / TABLES_FOLDER).exists() else write_report([study], study.folder)
+
+
 def write_report(studies: list[Study], folder: Path) -> Path:
     from tuning.reporting.page import render_page  # a search does not wait for Matplotlib before it starts
 
@@ -46,11 +58,12 @@ def write_report(studies: list[Study], folder: Path) -> Path:
         overview[name + f"-{len(overview)}" * (name in overview)] = comparison_table(comparison, titles)
     ablations = {f"ablation-{Path(plan).name}": ablation_table(found, titles) for plan, found in by_plan.items()}
 
-    side_by_side = [table for table in ablations.values() if len(table.columns) > 1]
-    write_text(folder / REPORT_FILE, render_page(titles, [*overview.values(), *side_by_side]))
     for old in (folder / TABLES_FOLDER).glob("*"):  # a paper that includes one must not keep outdated numbers
         if re.fullmatch(r"(results|(ablation|comparison)-.+)\.(md|csv|tex)", old.name):
             old.unlink(missing_ok=True)
     for name, table in (overview | ablations).items():
         _write_table(table, folder / TABLES_FOLDER, name)
+    side_by_side = [table for table in ablations.values() if len(table.columns) > 1]
+    page = render_page(titles, [*overview.values(), *side_by_side], _fingerprint(studies))
+    write_text(folder / REPORT_FILE, page)  # last, since it vouches for the tables
     return folder / REPORT_FILE

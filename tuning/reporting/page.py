@@ -15,10 +15,11 @@ from tuning.study import Study
 MAX_CONFUSION_CLASSES = 50
 
 
-def render_page(titles: dict[Study, str], overview: list[Table]) -> str:
+def render_page(titles: dict[Study, str], overview: list[Table], fingerprint: str) -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
-    return template.render(overview=overview, studies=[_study(study, titles) for study in titles])
+    studies = [_study(study, titles) for study in titles]
+    return template.render(overview=overview, studies=studies, fingerprint=fingerprint)
 
 
 def _study(study: Study, titles: dict[Study, str]) -> dict[str, Any]:

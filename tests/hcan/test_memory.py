@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from torch.profiler import profile
+
+from hcan.config import Config
+from hcan.data.splits import Splits
+from hcan.memory import training_bytes
+from tests.helpers import LABELS, make_split, train
+
+
+def peak_bytes(work):
+    with profile(profile_memory=True) as profiler:
+        work()
+    events = sorted(profiler.profiler.kineto_results.events(), key=lambda event: event.start_ns())
+    return np.cumsum([event.nbytes() for event in events if event.name() == "[memory]"]).max()
+
+
+@pytest.mark.parametrize(
+    ("changes", "lengths"),
+    [
+        ({"model.width": 256, "model.lstm_layers": 3}, [4] * 8),
+        ({"model.width": 32, "model.lstm_layers": 3, "loss.noise_site": "input"}, range(1, 33)),
+        ({"model.width": 8, "model.ia_heads": 8}, [300, 5, 5, 5]),
+    ],
+    ids=["weights", "activations", "attention"],
+)
+def test_the_estimate_covers_what_training_allocates(changes, lengths):
+    split = make_split([np.arange(length) % 2 for length in lengths], feature_size=64)
+    splits, config = Splits(LABELS, split, split, None), Config().updated(changes | {"train.epochs": 1}, "test")
+    peak = peak_bytes(lambda: train(config, splits, final=False))
+    assert peak <= training_bytes(config, splits) <= 4 * peak  # a GPU may not fuse the attention of eq. 2

@@ -1,0 +1,94 @@
+"""Commands and servers that a test starts, watches and kills."""
+
+import os
+import signal
+import socket
+import subprocess
+import threading
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+
+import psutil
+
+from tests.helpers import command_line
+
+HUNG_SECONDS = 240
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.1)
+    return found
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def page(address):
+    with suppress(OSError), urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address) as answer:
+        return answer.read()
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+
+@contextmanager
+def started(line, **options):
+    """In a session of its own, as at a terminal. Whatever is left of it at the end is killed."""
+    with subprocess.Popen(list(map(str, line)), start_new_session=True, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            kill_all(process)
+
+
+def kill_all(leader):
+    for survivor in members(leader):
+        with suppress(psutil.NoSuchProcess):
+            survivor.kill()
+
+
+def members(leader):
+    found = []
+    for process in psutil.process_iter():
+        with suppress(ProcessLookupError):
+            found += [process] * (os.getsid(process.pid) == leader.pid and bool(is_alive(process)))
+    return found
+
+
+class Watched:
+    def __init__(self, process):
+        self.process, self.log = process, ""
+
+    def until(self, text):
+        for line in self.process.stderr:
+            self.log += line
+            if text in line:
+                return
+        raise AssertionError(f"It ended without saying {text!r}:\n{self.log}")
+
+    def ends(self, status=0):
+        self.log += self.process.stderr.read()
+        assert self.process.wait() == status, self.log
+        assert "Traceback" not in self.log, self.log
+        # After a SIGKILL, Ray's two agents spend a minute trying to report it.
+        wait_until(lambda: len(members(self.process)) <= 2 * (status == -signal.SIGKILL), 20)
+
+
+@contextmanager
+def watched(*arguments, cwd, env=None):
+    options = {"cwd": cwd, "env": os.environ | (env or {}), "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with started(command_line(*arguments), **options) as process:
+        (deadline := threading.Timer(HUNG_SECONDS, kill_all, [process])).start()
+        try:
+            yield Watched(process)
+        finally:
+            deadline.cancel()
