@@ -6,7 +6,8 @@ That is the order a recurrence reads. Only attention needs dialogue shape, and g
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -154,8 +155,19 @@ class Dialogues:
         order = rng.permutation(len(self.starts))
         return (self.batch(order[start : start + batch_size]) for start in range(0, len(order), batch_size))
 
-    @cached_property
-    def scoring_batches(self) -> list[Batch]:
+    def by_length(self) -> Iterator[Batch]:
+        """Batches that are only scored."""
         order = np.argsort(self.split.lengths, kind="stable")
         group = np.cumsum(self.split.lengths[order]) // SCORING_TURNS
-        return [self.batch(chosen) for chosen in np.split(order, np.flatnonzero(np.diff(group)) + 1)]
+        return map(self.batch, np.split(order, np.flatnonzero(np.diff(group)) + 1))
+
+    @cached_property
+    def scoring_batches(self) -> list[Batch]:
+        return list(self.by_length())
+
+    def prefixes(self) -> "Dialogues":
+        """For each turn, its dialogue up to there. They share this one's rows, and serve only `by_length`."""
+        prefixes = copy(self)
+        prefixes.starts = np.repeat(self.starts, self.split.lengths)
+        prefixes.split = replace(self.split, lengths=np.arange(len(prefixes.starts)) - prefixes.starts + 1)
+        return prefixes

@@ -42,13 +42,23 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "nargs": "+",
         "action": "extend",
         "metavar": "DATA",
-        "help": "meld, emorynlp, demo (synthetic) or a Parquet file of features",
+        "help": "meld, emorynlp, iemocap, demo (synthetic), or your own file or folder",
     },
     "--data-dir": {
         "type": user_path,
         "metavar": "DIR",
-        "help": "a folder with meld/ and emorynlp/ (default: $HCAN_DATA_DIR, or else download them)",
+        "help": "a folder with meld/, emorynlp/ or iemocap/ (default: $HCAN_DATA_DIR, or else download the first two)",
     },
+    "--column": {
+        "action": "append",
+        "default": [],
+        "metavar": "ROLE=NAME",
+        "help": "your column for dialogue, turn, speaker, text, label, split or features; repeatable",
+    },
+    "--group-by": {"metavar": "NAME", "help": "where there is no split, keep each value of this column in one"},
+    "--speakers": {"choices": ["alternate", "same"], "help": "who speaks, where no column says"},
+    "--no-label": {"action": "append", "metavar": "TEXT", "help": "a label that means none, such as NA; repeatable"},
+    "--encoding": {"help": "of text files that are not Unicode, such as cp1251"},
     "--encoder": {"help": "base (the default), paper, quick, or a Hugging Face name or folder"},
     "--config": {"help": "paper, best (the study's winner) or a file"},
     "--set": {"action": "append", "default": [], "metavar": "KEY=VALUE", "help": "fix one config key; repeatable"},
@@ -58,7 +68,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--name": {"help": "the study in runs/DATA/NAME (default: named after the encoder)"},
     "--out": {"type": user_path, "metavar": "DIR", "help": "the study's folder, in place of runs/DATA/NAME"},
 }
-CONFIG_OPTIONS = ("--dataset", "--data-dir", "--encoder", "--config", "--set", "--metric", "--name", "--out")
+READING_OPTIONS = ("--data-dir", "--column", "--group-by", "--speakers", "--no-label", "--encoding")
+CONFIG_OPTIONS = ("--dataset", *READING_OPTIONS, "--encoder", "--config", "--set", "--metric", "--name", "--out")
 
 
 class Parser(argparse.ArgumentParser):

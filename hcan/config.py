@@ -45,6 +45,7 @@ class ModelConfig(Section):
     ia_heads: int = Field(4, ge=1)
     dropout: float = Field(0.2, ge=0, le=0.99)
     gaussian: Literal["history", "scores", "none"] = "history"
+    causal: bool = False  # looks only backwards
     ece: bool = True
     lstm: bool = True
     global_attention: bool = True

@@ -1,5 +1,6 @@
 """Progress and notes. All of it goes to standard error."""
 
+import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -38,8 +39,14 @@ def progress(description: str, total: int | None, unit: str, done: int = 0) -> I
     yield advance
 
 
+def printable(text: object) -> str:
+    """Users' text, without the control characters that a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text))
+
+
 def table(rows: Iterable[Sequence[Any]], headers: Sequence[str] = ()) -> str:
-    return tabulate(rows, headers, tablefmt="plain", disable_numparse=True)
+    cells = [["" if cell is None else printable(cell) for cell in row] for row in rows]
+    return tabulate(cells, list(map(printable, headers)), tablefmt="plain", disable_numparse=True)
 
 
 def spread(scores: list[float]) -> str:

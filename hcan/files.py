@@ -76,6 +76,14 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
+def write_new(path: Path, content: bytes) -> None:
+    """To a file that the user named, and never over anything else."""
+    if path.exists() and (path.is_dir() or path.read_bytes() != content):
+        raise UserError(f"{path} already holds something else. Remove it, or name another file with --to.")
+    with atomic(path) as draft:
+        draft.write_bytes(content)
+
+
 def share_folder(source: Path, target: Path) -> None:
     """Copy a folder. Weights are hard links where possible: an encoder is 0.5 GB, and nobody edits it in place."""
 

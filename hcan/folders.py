@@ -13,6 +13,11 @@ class NoWinnerError(UserError):
     """No search has finished where one was expected."""
 
 
+def dataset_name(argument: str) -> str:
+    path = Path(argument)
+    return (path.resolve() if path.name in ("", "..") else path).stem
+
+
 def study_folder(dataset: str, name: str) -> Path:
     if Path(name).name != name or name in ("", ".."):
         raise UserError(f"--name {name!r} must be a plain name. Use --out for a path.")
@@ -21,7 +26,7 @@ def study_folder(dataset: str, name: str) -> Path:
 
 def study_roots(datasets: list[str] | None, out: Path | None) -> list[Path]:
     """Where to look for the studies that --dataset and --out mean, without reading any data."""
-    return [out] if out else [RUNS / Path(name).stem for name in datasets or [""]]
+    return [out] if out else [RUNS / dataset_name(name) for name in datasets] if datasets else [RUNS]
 
 
 def studies_in(folder: Path, name: str | None = None) -> list[Path]:

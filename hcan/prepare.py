@@ -1,4 +1,4 @@
-"""Turn a data set's utterances into features with an encoder, and cache them."""
+"""Read a data set, say what was understood, and turn its utterances into cached features."""
 
 from argparse import Namespace
 from typing import TYPE_CHECKING
@@ -16,31 +16,20 @@ def prepare_all(arguments: Namespace) -> Answer:
 
 
 def prepare(request: "Request") -> Answer:
-    from hcan.console import table
-    from hcan.data.turns import SPLITS
+    from hcan.data.overview import overview
     from hcan.encoder.cache import prepare_features
 
     features = prepare_features(request.dataset, request.config, request.arguments.device)
-    turns, encoder = features.turns, features.encoder_folder
-    path = str(encoder.with_name("features.parquet")) if encoder else request.dataset.argument
-    counts = {
-        split: {"dialogues": len(turns.dialogue_lengths(split)), "utterances": turns.split.count(split)}
-        for split in SPLITS
-    }
+    encoder, understood = features.encoder_folder, overview(request.dataset)
     data = {
-        "features": path,
+        "features": str(encoder.with_name("features.parquet")) if encoder else request.dataset.argument,
         "feature_size": features.vectors.shape[1],
         "data_hash": features.data_hash,
-        "labels": turns.labels,
-        "splits": counts,
         "origin": features.origin,
     }
-    lines = [
-        table([(split, *count.values()) for split, count in counts.items()], [request.dataset.title, *counts["dev"]]),
-        f"Labels: {', '.join(turns.labels)}",
-        f"Features of size {data['feature_size']}: {path}",
-    ]
-    return Answer(data, "\n".join(lines))
+    return Answer(
+        data | understood.data, f"{understood.text}\nFeatures of size {data['feature_size']}: {data['features']}"
+    )
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from typing import Any
 from hcan.cli import user_path
 from hcan.config import Config, build_config
 from hcan.console import say
+from hcan.data.columns import Reading
 from hcan.data.dataset import Dataset
 from hcan.errors import UserError
 from hcan.files import parse_yaml
@@ -65,18 +66,26 @@ class Request:
 
     def existing_study(self) -> Path:
         name, encoder = self.arguments.name, self.arguments.encoder
-        if not name and encoder and self.dataset.default_encoder:
+        if not name and encoder and not study_folder(self.dataset.name, encoder_name(None)).exists():
             name = encoder_name(build_config([("--encoder", encoder_keys(encoder))]).encoder)
         return only_study(self.out or (study_folder(self.dataset.name, name) if name else RUNS / self.dataset.name))
 
 
+def dataset_from(argument: str, arguments: Namespace) -> Dataset:
+    data_dir = arguments.data_dir or (user_path(text) if (text := os.environ.get("HCAN_DATA_DIR")) else None)
+    for mapping in (mapping for mapping in arguments.column if "=" not in mapping):
+        raise UserError(f"--column {mapping}: expected ROLE=NAME, as in text=Message.")
+    columns = {role.strip().lower(): name.strip() for role, _, name in (it.partition("=") for it in arguments.column)}
+    reading = Reading(columns, arguments.group_by, arguments.speakers, arguments.no_label, arguments.encoding)
+    return Dataset(argument, data_dir, reading)
+
+
 def read_requests(arguments: Namespace) -> list[Request]:
     if not arguments.dataset:
-        raise UserError("Name the data with --dataset: meld, emorynlp, demo or a Parquet file of features.")
+        raise UserError("Name the data with --dataset: meld, emorynlp, iemocap, demo, or your own file or folder.")
     if arguments.name and arguments.out:
         raise UserError("--name and --out both say where the study is. Give one.")
-    data_dir = arguments.data_dir or (user_path(text) if (text := os.environ.get("HCAN_DATA_DIR")) else None)
-    datasets = [Dataset(argument, data_dir) for argument in arguments.dataset]
+    datasets = [dataset_from(argument, arguments) for argument in arguments.dataset]
     if len({dataset.name for dataset in datasets}) < len(datasets):
         raise UserError("Two of these data sets have the same name. Run them one at a time, each with its own --name.")
     out = arguments.out

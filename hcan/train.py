@@ -46,7 +46,7 @@ def train(arguments: Namespace) -> Answer:
     )
     if arguments.save:
         assert training.outputs
-        write_model(arguments.save, result, training.outputs.weights, features)
+        write_model(arguments.save, request.dataset.title, [(result, training.outputs.weights)], features)
         text += f"\nModel: {arguments.save}"
     data = {
         "dev_f1": result.dev_f1,

@@ -13,6 +13,7 @@ from hcan.batch import Dialogues
 from hcan.data.splits import Splits
 from hcan.environment import describe_environment
 from hcan.errors import UserError
+from hcan.inference import predict
 from hcan.metrics import Metric
 from hcan.model.loss import Loss, cognitive_loss
 from hcan.model.network import HCAN
@@ -93,7 +94,7 @@ class Training:
         return dict(zip(Loss._fields, (sums / labelled).tolist(), strict=True))
 
     def _score(self, dialogues: Dialogues) -> tuple[float, NDArray[np.float32]]:
-        probabilities = predict(self.model, dialogues)
+        probabilities = predict([self.model], dialogues, dialogues.scoring_batches)
         if not np.isfinite(probabilities).all():
             raise DivergedError(len(self.result.epochs) + 1, "a prediction is not a number")
         return self.metric(dialogues.split.labels, probabilities.argmax(1)), probabilities
@@ -105,13 +106,3 @@ class Training:
         probabilities = {"dev": self._score(self.data.dev)[1], "test": test}
         self.outputs = Outputs(safetensors.torch.save(self._best_weights), probabilities)
         return test_f1
-
-
-@torch.no_grad()
-def predict(model: HCAN, dialogues: Dialogues) -> NDArray[np.float32]:
-    """Class probabilities [turns, classes], in the order of the split."""
-    model.eval()
-    probabilities = np.empty((len(dialogues.features), model.w_o.out_features), np.float32)
-    for batch in dialogues.scoring_batches:
-        probabilities[batch.source_rows] = model(batch.features, batch.layout).final.softmax(1).cpu().numpy()
-    return probabilities

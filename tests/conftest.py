@@ -8,7 +8,7 @@ import transformers
 from hypothesis import settings
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from hcan.data.demo import generate_demo
+from hcan.data.dataset import Dataset
 from tests.helpers import write_feature_file
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -54,7 +54,7 @@ def feature_file(tmp_path_factory):
 @pytest.fixture(scope="session")
 def make_encoder(tmp_path_factory):
     """Save a small model with random weights that knows the demo's words."""
-    words = sorted(set(re.findall(r"\w+|[^\w\s]", " ".join(generate_demo().texts))))
+    words = sorted(set(re.findall(r"\w+|[^\w\s]", " ".join(Dataset("demo").content.texts))))
     vocabulary = {word: index for index, word in enumerate(["<s>", "<pad>", "</s>", "<unk>", *words])}
     tokenizer = Tokenizer(models.WordLevel(vocabulary, "<unk>"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()

@@ -1,8 +1,16 @@
 """What format 1 wrote must open unchanged in every later release. Never regenerate tests/stored/."""
 
+import shutil
 from pathlib import Path
 
+import safetensors.torch
+import torch
+
+import hcan
+from hcan.batch import Dialogues
 from hcan.config import Config, EncoderConfig
+from hcan.data.dataset import Dataset
+from hcan.inference import predict
 from hcan.model.network import HCAN
 from hcan.presets import resolve_config
 from hcan.saved import describe_model
@@ -31,3 +39,15 @@ def test_weights_keep_their_stored_names_and_shapes():
     weights = HCAN(6, 3, tiny_config({"model.lstm_layers": 2}).model).state_dict()
     listed = "".join(f"{name} {list(weight.shape)}\n" for name, weight in weights.items())
     assert listed == STUDY.with_name("weights.txt").read_text()
+
+
+def test_a_model_of_format_1_predicts(tmp_path):
+    study = Study(STUDY)
+    network = HCAN(6, 3, study.winner.model)
+    shutil.copytree(STUDY / "model", tmp_path / "model")
+    safetensors.torch.save_file(network.state_dict(), tmp_path / "model/weights.safetensors")  # none are stored here
+    found = hcan.load(tmp_path).label(Dataset(str(STUDY / "data/features.parquet")).conversations)
+    assert (
+        found.probabilities[study.features.turns.rows_of("test")]
+        == predict([network], Dialogues(study.features.splits.test, torch.device("cpu")))
+    ).all()

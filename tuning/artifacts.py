@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hcan.config import Config
+from hcan.errors import UserError
 from hcan.files import atomic, share_folder, write_text
 from hcan.folders import BEST_FILE
 from hcan.saved import describe_model, write_model
@@ -41,9 +42,17 @@ def _exported_run(study: Study, config: Config) -> Record:
     return max(study.final_runs(config, with_weights=True), key=lambda record: record.result.dev_f1)
 
 
-def export_model(study: Study, config: Config, folder: Path) -> None:
-    run = _exported_run(study, config)
-    write_model(folder, run.result, study.weights(run), study.features)
+def _is_current(model: Path, study: Study, config: Config) -> bool:
+    found = describe_model(model)
+    return found.get("seed") == _exported_run(study, config).result.unit.seed and "live_test_f1" in found
+
+
+def export_model(study: Study, config: Config, folder: Path, ensemble: bool = False) -> None:
+    runs = study.final_runs(config, with_weights=True) if ensemble else [_exported_run(study, config)]
+    if ensemble and len(runs) < 2:
+        raise UserError("An ensemble needs several final seeds. Add some with python -m tuning.retrain --seeds 5.")
+    name = study.header.dataset + " (synthetic)" * (study.header.kind == "demo")
+    write_model(folder, name, [(run.result, study.weights(run)) for run in runs], study.features)
 
 
 def _discard(model: Path) -> None:
@@ -56,7 +65,7 @@ def write_final(study: Study, config: Config) -> Path:
     """Write a retrained config's files, and return where users find them."""
     folder = final_folder(study, config)
     write_text(folder / "config.yaml", config_text(study, config))
-    if describe_model(folder / "model").get("seed") != _exported_run(study, config).result.unit.seed:
+    if not _is_current(folder / "model", study, config):
         _discard(folder / "model")
         export_model(study, config, folder / "model")
     if config != study.winner:

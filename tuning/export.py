@@ -3,13 +3,13 @@
 import json
 from argparse import Namespace
 
-from hcan.cli import Answer, Parser, combine, run, user_path
+from hcan.cli import READING_OPTIONS, Answer, Parser, combine, run, user_path
 from hcan.errors import UserError
 
 
 def export(arguments: Namespace) -> Answer:
     from hcan.console import say
-    from hcan.files import require_vacant, write_text
+    from hcan.files import require_vacant, write_new
     from hcan.folders import RUNS, only_study
     from hcan.request import read_requests
     from tuning.artifacts import config_text, export_model
@@ -21,6 +21,8 @@ def export(arguments: Namespace) -> Answer:
         folders = [only_study(arguments.out or RUNS, arguments.name)]
     if len(folders) > 1 and (arguments.to or arguments.model or not arguments.json):
         raise UserError("Export one data set at a time, or print several with --json.")
+    if arguments.ensemble and not arguments.model:
+        raise UserError("--ensemble says what --model writes. Add --model DIR.")
     answers = {}
     for study in map(Study, folders):
         if (config := study.winner) is None:
@@ -30,19 +32,18 @@ def export(arguments: Namespace) -> Answer:
             require_vacant(arguments.model)
             if not study.final_runs(config, with_weights=True):
                 raise UserError("The winner has no model yet. Run the search command again to finish it.")
-            export_model(study, config, arguments.model)
+            export_model(study, config, arguments.model, arguments.ensemble)
             say(f"Model: {arguments.model}")
         if arguments.to:
             text = (json.dumps(answer.data, indent=2) if arguments.to.suffix.lower() == ".json" else answer.text) + "\n"
-            if arguments.to.exists() and arguments.to.read_bytes() != text.encode():
-                raise UserError(f"{arguments.to} already holds something else. Remove it, or name another file.")
-            write_text(arguments.to, text)
+            write_new(arguments.to, text.encode())
             say(f"Config: {arguments.to}")
     return combine(answers)
 
 
 if __name__ == "__main__":
-    parser = Parser("tuning.export", __doc__, "--dataset", "--data-dir", "--encoder", "--name", "--out")
+    parser = Parser("tuning.export", __doc__, "--dataset", *READING_OPTIONS, "--encoder", "--name", "--out")
     parser.add_argument("--to", type=user_path, metavar="FILE", help="write the config to this .yaml or .json file")
     parser.add_argument("--model", type=user_path, metavar="DIR", help="write the model to this new folder")
+    parser.add_argument("--ensemble", action="store_true", help="all final seeds, not the best on validation")
     run(parser, export)

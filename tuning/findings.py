@@ -43,6 +43,18 @@ def predictions(study: Study, runs: list[Record]) -> Integers:
     return np.array([study.probabilities(run)["test"].argmax(1) for run in runs])
 
 
+def ensemble_f1(study: Study, runs: list[Record]) -> dict[str, float]:
+    """Of the mean of the runs' probabilities."""
+    each, splits = (
+        [study.probabilities(run) for run in runs],
+        {"dev": study.features.splits.dev, "test": held_out(study)},
+    )
+    return {
+        f"{name}_f1": metric_of(study)(split.labels, np.mean([it[name] for it in each], 0).argmax(1))
+        for name, split in splits.items()
+    }
+
+
 def majority_f1(study: Study, split: Split) -> float:
     labels = study.features.splits.train.labels
     return metric_of(study)(

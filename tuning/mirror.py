@@ -16,6 +16,7 @@ from hcan.files import atomic, cache_folder, digest
 from tuning.artifacts import stage_files
 from tuning.findings import Findings
 from tuning.record import Ablation, Record, Stage
+from tuning.registry import register
 from tuning.reporting.formats import to_markdown
 from tuning.reporting.tables import ablation_table, study_titles
 from tuning.stage_metrics import ablation_metrics, run_metrics
@@ -160,6 +161,7 @@ class Mirror:
             for path in files:
                 if path.is_dir():
                     self.client.log_artifacts(run_id, str(path), path.name)
+                    register(self.client, self.experiment, run_id, self.study.header.dataset, path)
                 else:
                     self.client.log_artifact(run_id, str(path))
             self.client.set_tag(run_id, "hcan.files", version)

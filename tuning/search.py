@@ -31,18 +31,20 @@ def search(arguments: Namespace) -> Answer:
     for request in read_requests(arguments):  # a mistake about the last data set must not wait for the first
         space = load_space(space_file(arguments.space, request.dataset.kind), request.config, request.overrides)
         check_fit(request.study(), request.dataset, request.config)
-        plans.append(
-            (request, SearchPlan(space=space, seed=arguments.seed or 0, sampler=arguments.sampler, cold=arguments.cold))
-        )
+        plan = SearchPlan(space=space, seed=arguments.seed or 0, sampler=arguments.sampler, cold=arguments.cold)
+        default_trials = DEMO_TRIALS if request.dataset.kind == "demo" else DEFAULT_TRIALS
+        budget = Budget(trials=arguments.trials or (None if arguments.time else default_trials), seconds=arguments.time)
+        plans.append((request, plan, budget))
 
     answers = {}
     with ExitStack() as exits:
         cluster = cluster_from(arguments, exits)
-        for request, plan in plans:
-            default_trials = DEMO_TRIALS if request.dataset.kind == "demo" else DEFAULT_TRIALS
-            budget = Budget(
-                trials=arguments.trials or (None if arguments.time else default_trials), seconds=arguments.time
-            )
+        for request, plan, budget in plans:
+            if arguments.dry_run:
+                from tuning.estimate import estimate
+
+                answers[request.dataset.name] = estimate(request, plan, budget, arguments.seeds, cluster.resources)
+                continue
             with open_session(request, cluster) as session:
                 spent_seconds = time.monotonic() - start - session.encoding_seconds
                 selection = choose_winner(session, SearchLog(session.study), plan, budget, spent_seconds)
@@ -69,6 +71,7 @@ def parser() -> Parser:
     add("--time", type=duration, help="limit for search and confirm together, such as 90s, 20m or 2h")
     add("--cold", action="store_true", help="do not start with the prepared first trial")
     add("--sampler", choices=["tpe", "gp", "random"], default="tpe", help="Optuna's sampler (default: tpe)")
+    add("--dry-run", action="store_true", help="say what was understood of the data, and estimate the time")
     return parser
 
 

@@ -20,7 +20,7 @@ HEAD_KEYS = ("model.width", "model.ece_heads", "model.ia_heads")
 IDLE_WHEN: dict[str, list[tuple[str, Any]]] = {
     "model.lstm_layers": [("model.ece", False), ("model.lstm", False)],
     "model.ece_heads": [("model.ece", False), ("model.global_attention", False)],
-    **{key: [("model.ece", False)] for key in ("model.lstm", "model.global_attention")},
+    **{key: [("model.ece", False)] for key in ("model.lstm", "model.global_attention", "model.causal")},
     **{
         key: [("model.eae", False)]
         for key in ("model.ia_heads", "model.gaussian", "model.intra", "model.inter", "loss.alpha")

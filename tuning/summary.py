@@ -7,7 +7,7 @@ from hcan.cli import Answer
 from hcan.console import spread, table
 from tuning.artifacts import write_final
 from tuning.final import Final
-from tuning.findings import Findings, held_out, majority_f1, paper_f1
+from tuning.findings import Findings, ensemble_f1, held_out, majority_f1, paper_f1
 from tuning.record import Selection, scores_of
 from tuning.reporting.files import refresh_report
 from tuning.reporting.tables import ablation_table, study_titles
@@ -33,8 +33,10 @@ def conclude(study: Study, final: Final) -> Answer:
     splits = {"dev_f1": study.features.splits.dev, "test_f1": held_out(study)}
     majority_class = {name: majority_f1(study, split) for name, split in splits.items()}
     seeds = f"{len(final.runs)} seed{'s' * (len(final.runs) > 1)}"
+    ensemble = ensemble_f1(study, final.runs) if final.runs[1:] else None
     rows = [
         (f"HCAN, {seeds}", *map(spread, ours.values())),
+        *([("  as one ensemble", *(f"{score:.2f}" for score in ensemble.values()))] if ensemble else []),
         (f"No context, {seeds}", *map(spread, no_context.values())),
         ("Majority class", *(f"{score:.2f}" for score in majority_class.values())),
         *([("The paper (RoBERTa-large)", "", f"{paper:.2f}")] if paper else []),
@@ -44,6 +46,7 @@ def conclude(study: Study, final: Final) -> Answer:
         "seeds": [run.result.unit.seed for run in final.runs],
         "metric": header.metric,
         "synthetic": header.kind == "demo",
+        "ensemble": ensemble,
         "no_context": no_context,
         "majority_class": majority_class,
         "paper_test_f1": paper,

@@ -1,26 +1,32 @@
 """What `--dataset` names. Nothing is read or downloaded until it is needed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from hcan.data.demo import generate_demo
-from hcan.data.features import Features, read_features
-from hcan.data.official import BENCHMARKS, RELEASES, load_release, recognise
-from hcan.data.turns import Corpus
+from hcan.data.columns import Reading
+from hcan.data.conversations import Conversations, Reader
+from hcan.data.demo import demo_table
+from hcan.data.features import Features
+from hcan.data.official import BENCHMARKS, RELEASES, recognise, release_tables
+from hcan.data.sources import read_tables
+from hcan.data.table import Table
+from hcan.data.turns import Corpus, check_usable
 from hcan.errors import UserError, suggest
+from hcan.folders import dataset_name
 
-BUILT_IN = (*RELEASES, "demo")
+BUILT_IN = (*BENCHMARKS, "demo")
 
 
 @dataclass(frozen=True)
 class Dataset:
     argument: str
     data_dir: Path | None = None
+    reading: Reading = field(default_factory=Reading)
 
     @property
     def name(self) -> str:
-        return Path(self.argument).stem
+        return dataset_name(self.argument)
 
     @property
     def title(self) -> str:
@@ -29,23 +35,44 @@ class Dataset:
     @property
     def default_encoder(self) -> str | None:
         """None for ready features."""
-        return "quick" if self.argument == "demo" else "base" if self.argument in RELEASES else None
+        if self.argument == "demo":
+            return "quick"
+        return "base" if self.argument in RELEASES or isinstance(self.content, Corpus) else None
 
     @property
     def kind(self) -> str | None:
         """The known data set whose presets and search space apply."""
         return self.argument if self.argument in BUILT_IN else recognise(self.content.turns)
 
-    @cached_property
+    @property
     def content(self) -> Corpus | Features:
+        return self.conversations.content
+
+    @cached_property
+    def conversations(self) -> Conversations:
+        if self.argument not in (*RELEASES, "demo"):
+            return self.reader().read_for_training()
+        found = self.reader().read()  # their splits are the standard, whatever they repeat
+        check_usable(found.content.turns, self.argument)
+        return found
+
+    def reader(self, prefer: str = "features") -> Reader:
+        """The options for reading describe the user's own files, so a known data set beside them ignores them."""
+        reading = Reading(encoding=self.reading.encoding) if self.argument in BUILT_IN else self.reading
+        return Reader(self._tables(reading), reading, self.argument, prefer)
+
+    def _tables(self, reading: Reading) -> list[Table]:
         if self.argument == "demo":
-            return generate_demo()
+            return [demo_table()]
         if self.argument in RELEASES:
-            return load_release(RELEASES[self.argument], self.data_dir)
-        path = Path(self.argument).expanduser()
-        if path.is_file():
-            return read_features(path)
-        wanted = "a Parquet file of features (docs/data.md)"
-        if self.argument in BENCHMARKS:
-            raise UserError(f"{self.argument} is licensed to each user and has no reader for its text. Give {wanted}.")
-        raise UserError(f"--dataset {path} is neither a known data set nor {wanted}. {suggest(self.name, BUILT_IN)}")
+            return release_tables(RELEASES[self.argument], self.data_dir, reading)
+        if self.argument == "iemocap":
+            if not (folder := (self.data_dir or Path()) / "iemocap").is_dir():
+                raise UserError(
+                    f"IEMOCAP is licensed to each user, so it is never downloaded. Put your copy of its release, or "
+                    f"COSMIC's pickle, in {folder}/ or in DIR/iemocap/ with --data-dir DIR."
+                )
+            return read_tables(folder, reading)
+        if not (path := Path(self.argument).expanduser()).exists():
+            raise UserError(f"{path} is neither a file, a folder nor a known data set. {suggest(self.name, BUILT_IN)}")
+        return read_tables(path, reading)

@@ -6,7 +6,7 @@ speaker showed. The words of the last two kinds do not reveal the emotion, so on
 
 import random
 
-from hcan.data.turns import Corpus, arrange
+from hcan.data.table import Table
 
 DIALOGUES = {"train": 300, "dev": 60, "test": 80}
 TOPICS = ("the trip", "the exam", "the new flat", "the meeting", "the match", "the letter", "the bill", "dinner")
@@ -21,16 +21,16 @@ CARRIED = ("As I said, nothing has changed about {}.", "I still stand by my own 
 CAUGHT = ("You are right, I am with you on {}.", "Now that you say so, same here about {}.")
 
 
-def generate_demo() -> Corpus:
+def demo_table() -> Table:
     rng = random.Random(0)
-    rows, texts = [], []
-    for split, count in DIALOGUES.items():
-        for dialogue in range(count):
-            for turn, (speaker, label, text) in enumerate(_conversation(rng)):
-                rows.append((split, f"synthetic-{split}-{dialogue}", turn, speaker, label))
-                texts.append(text)
-    turns, order = arrange(rows, "demo", "demo, row {}".format)
-    return Corpus(turns, [texts[index] for index in order])
+    rows = [
+        (split, f"synthetic-{split}-{dialogue}", turn, *said)
+        for split, count in DIALOGUES.items()
+        for dialogue in range(count)
+        for turn, said in enumerate(_conversation(rng))
+    ]
+    names = ["split", "dialogue_id", "turn", "speaker", "label", "text"]
+    return Table("demo", names, list(map(list, zip(*rows, strict=True))), "demo, row {}".format)
 
 
 def _conversation(rng: random.Random) -> list[tuple[str, str, str]]:

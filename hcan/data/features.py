@@ -1,7 +1,7 @@
 """Utterance features: the Parquet file, and the arrays that training reads."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from hcan.data.columns import OUR_LAYOUT
 from hcan.data.splits import Split, Splits
 from hcan.data.turns import SPLITS, Turns, arrange
 from hcan.errors import UserError
@@ -20,7 +21,6 @@ from hcan.files import atomic, check_format
 from hcan.metrics import UNLABELLED
 
 FEATURES_FORMAT = 1
-COLUMNS = ("split", "dialogue_id", "turn", "speaker", "label", "features")
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,9 @@ class Features:
 
     @cached_property
     def splits(self) -> Splits:
-        return Splits(self.turns.labels, *map(self._split, SPLITS))
+        return Splits(self.turns.labels, *map(self.split, SPLITS))
 
-    def _split(self, name: str) -> Split:
+    def split(self, name: str) -> Split:
         rows = self.turns.rows_of(name)
         return Split(
             features=self.vectors[rows],
@@ -61,21 +61,27 @@ def write_features(features: Features, path: Path) -> None:
         pq.write_table(table, draft, write_page_checksum=True)
 
 
-def read_features(path: Path) -> Features:
+def read_parquet(path: Path) -> tuple[pa.Table, Mapping[str, Any]]:
+    """With the origin of its features, if we wrote it."""
     try:
         table = pq.ParquetFile(path, page_checksum_verification=True).read()
     except (pa.ArrowException, OSError) as error:
         raise UserError(f"{path}: not a readable Parquet file. {error}") from None
     metadata = json.loads((table.schema.metadata or {}).get(b"hcan", "{}"))
     check_format(metadata.get("format", FEATURES_FORMAT), FEATURES_FORMAT, path)
-    table = table.rename_columns([name.strip().lower() for name in table.column_names])
-    for name in COLUMNS:
-        if table.column_names.count(name) != 1:
-            raise UserError(f"{path}: there must be one column named {name}. It has {', '.join(table.column_names)}.")
+    return table, metadata.get("origin", {})
 
-    rows = list(zip(*(table[name].to_pylist() for name in COLUMNS[:-1]), strict=True))
-    turns, order = arrange(rows, str(path), lambda index: f"{path}, row {index + 1}")
-    return Features(turns, _vectors(table["features"], path)[order], metadata.get("origin", {}))
+
+def read_features(path: Path) -> Features:
+    """A file in our own layout, as the cache and studies hold. No rule for users' files may make one unreadable."""
+
+    def place(index: int) -> str:
+        return f"{path}, row {index + 1}"
+
+    table, origin = read_parquet(path)
+    rows = list(zip(*(table[name].to_pylist() for name in OUR_LAYOUT[:-1]), strict=True))
+    turns, order = arrange(rows, str(path), place)
+    return Features(turns, to_vectors(table["features"], place)[order], origin)
 
 
 def read_prepared(folder: Path) -> Features:
@@ -84,18 +90,20 @@ def read_prepared(folder: Path) -> Features:
     return replace(read_features(folder / "features.parquet"), encoder_folder=encoder if encoder.is_dir() else None)
 
 
-def _vectors(column: pa.ChunkedArray, path: Path) -> NDArray[np.floating[Any]]:
+def is_vector_column(column: pa.ChunkedArray) -> bool:
     is_list = isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
-    if not (is_list and (pa.types.is_floating(column.type.value_type) or pa.types.is_integer(column.type.value_type))):
-        raise UserError(f"{path}: each row of features must be a list of numbers, not {column.type}.")
+    return is_list and (pa.types.is_floating(column.type.value_type) or pa.types.is_integer(column.type.value_type))
+
+
+def to_vectors(column: pa.ChunkedArray, place: Callable[[int], str]) -> NDArray[np.floating[Any]]:
     sizes = pc.list_value_length(column).fill_null(0).to_numpy()
     usual = max(int(np.median(sizes)), 1)
     if (odd := np.flatnonzero(sizes != usual)).size:
-        raise UserError(f"{path}, row {odd[0] + 1}: {sizes[odd[0]]} features, where {usual} are expected.")
+        raise UserError(f"{place(odd[0])}: {sizes[odd[0]]} features, where {usual} are expected.")
     vectors: NDArray[np.floating[Any]] = pc.list_flatten(column).to_numpy().reshape(len(column), usual)
     if vectors.dtype != np.float16:
         with np.errstate(over="ignore"):
             vectors = vectors.astype(np.float32, copy=False)
     if (broken := np.flatnonzero(~np.isfinite(vectors).all(1))).size:
-        raise UserError(f"{path}, row {broken[0] + 1}: a feature is missing, NaN or infinite.")
+        raise UserError(f"{place(broken[0])}: a feature is missing, NaN or infinite.")
     return vectors

@@ -10,6 +10,7 @@ from hcan.config import Config, EncoderConfig
 from hcan.console import say
 from hcan.data.dataset import Dataset
 from hcan.data.features import Features, read_prepared, write_features
+from hcan.data.overview import overview
 from hcan.data.turns import Corpus
 from hcan.errors import UserError
 from hcan.files import atomic, cache_folder, digest, digest_files
@@ -77,6 +78,7 @@ def prepare_features(dataset: Dataset, config: Config, device: str = "auto", enc
         lock.acquire()
     try:
         if not entry.exists():
+            say(overview(dataset).text)  # a misreading should show before the encoder takes its time
             _fill(entry, Encoding(entry.name, content, config.encoder, metric, device), encode)
     finally:
         lock.release()

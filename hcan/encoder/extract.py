@@ -3,17 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from hcan.config import EncoderConfig
-from hcan.console import progress
 from hcan.data.features import Features, label_indices
 from hcan.data.turns import Corpus
 from hcan.encoder.finetune import Examples, FineTuning
 from hcan.encoder.network import Encoder
 from hcan.environment import choose_device, describe_environment
-from hcan.errors import UserError
 from hcan.metrics import UNLABELLED, Metric
 
 
@@ -37,8 +34,4 @@ def extract(
     }
     if config.epochs:
         origin["dev_f1"] = FineTuning(encoder, config, metric, checkpoint).run(examples("train"), examples("dev"))
-    with progress("Encoding", sum(map(len, set(map(tuple, tokens)))), "token") as advance:
-        vectors = encoder.encode(tokens, encoder.pooling, advance).astype(np.float16)
-    if not np.isfinite(vectors).all():
-        raise UserError(f"{config.model} gave features that are not finite in float16. Use another encoder.")
-    return Features(corpus.turns, vectors, origin), encoder.cpu()
+    return Features(corpus.turns, encoder.features(tokens), origin), encoder.cpu()

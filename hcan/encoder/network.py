@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from hcan.config import EncoderConfig
-from hcan.console import Advance
+from hcan.console import Advance, progress
 from hcan.errors import UserError
 from hcan.linear import adopt_linear
 from hcan.packing import pack_lanes
@@ -118,6 +118,16 @@ class Encoder(nn.Module):
         row = {ids: index for index, ids in enumerate(distinct)}
         encoded: NDArray[np.float32] = np.concatenate(vectors)[[row[tuple(ids)] for ids in tokens]]
         return encoded
+
+    def features(self, tokens: Tokens) -> NDArray[np.float16]:
+        """As HCAN reads them, in training and afterwards."""
+        with progress("Encoding", sum(map(len, set(map(tuple, tokens)))), "token") as advance:
+            vectors = self.encode(tokens, self.pooling, advance).astype(np.float16)
+        if not np.isfinite(vectors).all():
+            raise UserError(
+                f"{self.model.name_or_path} gave features that are not finite in float16. Use another encoder."
+            )
+        return vectors
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)

@@ -29,17 +29,25 @@ class EAE(nn.Module):
         w_values = w_d_lam @ self.w_v.weight.unflatten(0, (self.heads, -1))  # [heads, classes, 2d]
         values = self._by_head(layout.to_grid(g @ w_values.flatten(0, 1).T))  # eq. 5: [lanes, heads, j, classes]
 
-        position = torch.arange(layout.grid[0], device=g.device, dtype=g.dtype)
-        distance = position[:, None] - position  # [i, j]
-        earlier = layout.same_dialogue & (distance > 0)  # [lanes, i, j]
-        v = self._attend(g, values, layout, distance, earlier)  # eq. 6: [lanes, i, classes]
+        attention, has_history = self._attention(g, layout)
+        v = (attention @ values).sum(1) * has_history  # eq. 6, summed over heads: [lanes, i, classes]
         if self.config.gaussian == "history":
-            density = (self._gaussian_exponent(distance) - self.log_sigma).exp() / math.sqrt(2 * math.pi)
-            v = (density * earlier) @ v  # eq. 7
+            v = self._density(g, layout) @ v  # eq. 7
         return layout.from_grid(v.transpose(0, 1))
 
-    def _attend(self, g: Tensor, values: Tensor, layout: Layout, distance: Tensor, earlier: Tensor) -> Tensor:
-        """Eq. 6, summed over heads. A turn with no history gets zero."""
+    def effective_weights(self, g: Tensor, layout: Layout) -> Tensor:
+        """[lanes, heads, i, j]: the weight of turn j's value in v̂ of turn i, through eq. 6 and 7 together."""
+        attention, has_history = self._attention(g, layout)
+        weights = attention * has_history[:, None]
+        return self._density(g, layout)[:, None] @ weights if self.config.gaussian == "history" else weights
+
+    def _density(self, g: Tensor, layout: Layout) -> Tensor:
+        """The Gaussian of eq. 7: [lanes, i, j]."""
+        distance, earlier = _history(g, layout)
+        return (self._gaussian_exponent(distance) - self.log_sigma).exp() / math.sqrt(2 * math.pi) * earlier
+
+    def _attention(self, g: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
+        """The softmax of eq. 6 [lanes, heads, i, j], and which of its rows have any history [lanes, i, 1]."""
 
         def project(w: nn.Linear, wanted: NDArray[np.bool_]) -> Tensor:
             rows = layout.select(wanted)
@@ -53,8 +61,7 @@ class EAE(nn.Module):
         q_e = project(self.w_qe, asks & (layout.own_turns_before < layout.turn))
         k = project(self.w_k, layout.turns_left > unread)  # eq. 4
 
-        same = layout.same_speaker
-        visible = earlier
+        same, (distance, visible) = layout.same_speaker, _history(g, layout)
         if not self.config.intra:
             visible = visible & ~same
         if not self.config.inter:
@@ -62,8 +69,7 @@ class EAE(nn.Module):
         bias = self._gaussian_exponent(distance) if self.config.gaussian == "scores" else g.new_zeros(())
         bias = torch.where(visible, bias, torch.finfo(g.dtype).min / 2)
         scores = torch.lerp(q_e @ k.mT, q_a @ k.mT, same[:, None].to(g.dtype))  # [lanes, heads, i, j]
-        weights = bias[:, None].add(scores, alpha=k.shape[-1] ** -0.5).softmax(-1)
-        return (weights @ values).sum(1) * visible.any(2, keepdim=True)
+        return bias[:, None].add(scores, alpha=k.shape[-1] ** -0.5).softmax(-1), visible.any(2, keepdim=True)
 
     def _gaussian_exponent(self, distance: Tensor) -> Tensor:
         return -0.5 * ((distance - self.mu) / self.log_sigma.exp()).square()
@@ -71,3 +77,10 @@ class EAE(nn.Module):
     def _by_head(self, grid: Tensor) -> Tensor:
         """[length, lanes, size] to [lanes, heads, length, size / heads], without a copy."""
         return grid.view(*grid.shape[:2], self.heads, -1).permute(1, 2, 0, 3)
+
+
+def _history(g: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
+    """How far j is behind i [i, j], and whether it is an earlier turn of the same dialogue [lanes, i, j]."""
+    position = torch.arange(layout.grid[0], device=g.device, dtype=g.dtype)
+    distance = position[:, None] - position
+    return distance, layout.same_dialogue & (distance > 0)

@@ -13,7 +13,7 @@ class ECE(nn.Module):
     def __init__(self, feature_size: int, config: ModelConfig) -> None:
         super().__init__()
         d = config.width
-        self.size = 2 * d
+        self.size, self.causal = 2 * d, config.causal
         self.dropout = Dropout(config.dropout)
         layers = config.lstm_layers if config.ece and config.lstm else 0
         self.lstm = nn.ModuleList(nn.LSTM(2 * d if layer else d, d, bidirectional=True) for layer in range(layers))
@@ -28,9 +28,9 @@ class ECE(nn.Module):
         g: Tensor = self.project(self.dropout(features))
         for layer in self.lstm:
             assert isinstance(layer, nn.LSTM)
-            g = self.dropout(run_lstm(layer, g, layout))  # eq. 1
+            g = self.dropout(run_lstm(layer, g, layout, self.causal))  # eq. 1
         if self.attention:
-            g = g + self.dropout(self.attention(g, layout))  # eq. 2
+            g = g + self.dropout(self.attention(g, layout, self.causal))  # eq. 2
         return g
 
 
@@ -48,9 +48,10 @@ class GlobalAttention(nn.Module):
         nn.init.zeros_(self.w_qkv.bias)
         nn.init.zeros_(self.out.bias)
 
-    def forward(self, x: Tensor, layout: Layout) -> Tensor:
+    def forward(self, x: Tensor, layout: Layout, causal: bool) -> Tensor:
         qkv = layout.to_grid(self.w_qkv(x)).unflatten(2, (3, self.heads, -1))
         q, k, v = (part.permute(1, 2, 0, 3) for part in qkv.unbind(2))  # [lanes, heads, length, head size]
-        mixed = scaled_dot_product_attention(q, k, v, layout.same_dialogue[:, None])
+        visible = layout.same_dialogue.tril() if causal else layout.same_dialogue  # [lanes, i, j]
+        mixed = scaled_dot_product_attention(q, k, v, visible[:, None])
         output: Tensor = self.out(layout.from_grid(mixed.permute(2, 0, 1, 3).flatten(2)))
         return output

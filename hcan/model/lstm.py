@@ -10,16 +10,23 @@ from hcan.batch import Layout
 from hcan.linear import linear
 
 
-def run_lstm(lstm: nn.LSTM, x: Tensor, layout: Layout) -> Tensor:
-    """[rows, size] to [rows, 2d]. On a GPU this is cuDNN; on a CPU, stock `nn.LSTM` is slow on packed input."""
-    if x.device.type != "cpu":
+def run_lstm(lstm: nn.LSTM, x: Tensor, layout: Layout, causal: bool = False) -> Tensor:
+    """[rows, size] to [rows, 2d]. On a GPU this is cuDNN; on a CPU, stock `nn.LSTM` is slow on packed input.
+
+    With `causal` the second direction runs forwards too, which cuDNN cannot do.
+    """
+    if x.device.type != "cpu" and not causal:
         output: Tensor = lstm(PackedSequence(x, torch.tensor(layout.step_sizes)))[0].data
         return output
     weights: list[Any] = lstm.all_weights  # for each direction: W_ih, W_hh, b_ih, b_hh
-    inputs = x, x.index_select(0, layout.mirrored)
+
+    def mirror(rows: Tensor) -> Tensor:
+        return rows if causal else rows.index_select(0, layout.mirrored)
+
+    inputs = x, mirror(x)
     gates = torch.stack([linear(rows, w[0], w[2] + w[3]) for rows, w in zip(inputs, weights, strict=True)])
     forward, backward = Recurrence.apply(gates, weights[0][1], weights[1][1], layout)  # type: ignore[no-untyped-call]
-    return torch.cat([forward, backward.index_select(0, layout.mirrored)], 1)
+    return torch.cat([forward, mirror(backward)], 1)
 
 
 class Recurrence(torch.autograd.Function):

@@ -23,6 +23,7 @@ class Logits(NamedTuple):
 class HCAN(nn.Module):
     def __init__(self, feature_size: int, classes: int, config: ModelConfig, seed: int = 0) -> None:
         super().__init__()
+        self.is_causal = config.causal
         self.backbone = ECE(feature_size, config)
         self.eae = EAE(self.backbone.size, config) if config.eae else None
         self.w_d = nn.Linear(self.backbone.size, classes, bias=False)

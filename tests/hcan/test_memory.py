@@ -29,3 +29,10 @@ def test_the_estimate_covers_what_training_allocates(changes, lengths):
     splits, config = Splits(LABELS, split, split, None), Config().updated(changes | {"train.epochs": 1}, "test")
     peak = peak_bytes(lambda: train(config, splits, final=False))
     assert peak <= training_bytes(config, splits) <= 4 * peak  # a GPU may not fuse the attention of eq. 2
+
+
+def test_one_long_dialogue_does_not_pad_the_short_ones():
+    split = make_split([np.arange(length) % 2 for length in [1000] + [5] * 31], feature_size=64)
+    config = Config().updated({"model.width": 16, "train.epochs": 1}, "test")
+    peak = peak_bytes(lambda: train(config, Splits(LABELS, split, split, None), final=False))
+    assert peak < 400e6  # padded, the attention of one head alone would take 128 MB a copy

@@ -8,9 +8,10 @@ import torch
 from hcan.batch import Dialogues
 from hcan.config import KEY_TYPES
 from hcan.data.features import read_features
+from hcan.inference import predict
 from hcan.metrics import UNLABELLED, Metric
 from hcan.model.network import HCAN
-from hcan.training import DivergedError, predict
+from hcan.training import DivergedError
 from tests.helpers import tiny_config, train
 
 OTHER_VALUES = {
@@ -76,7 +77,7 @@ def test_training_stops_early_and_returns_the_best_epoch(splits):
     model.load_state_dict(safetensors.torch.load(outputs.weights))
     for name, score in ("dev", result.dev_f1), ("test", result.test_f1):
         split = getattr(splits, name)
-        probabilities = predict(model, Dialogues(split, torch.device("cpu")))
+        probabilities = predict([model], Dialogues(split, torch.device("cpu")))
         assert np.array_equal(probabilities, outputs.probabilities[name])
         assert Metric("weighted", splits.labels)(split.labels, probabilities.argmax(1)) == score
 

@@ -122,3 +122,11 @@ def test_other_settings_in_the_same_folder_are_refused(copied, finished, extra, 
 def test_other_data_in_the_same_folder_are_refused(copied):
     write_feature_file(copied.path / "toy.parquet", feature_rows(seed=1))
     assert "the data (hash)" in copied.search(fails=True).stderr
+
+
+def test_a_dry_run_says_what_it_understood_and_writes_nothing(workspace):
+    before = sorted(workspace.path.iterdir())
+    short, long = (json.loads(workspace.search("--dry-run", "--trials", it, "--json").stdout) for it in (10, 10_000))
+    assert short["splits"]["train"]["dialogues"] == 24
+    assert long["estimated_seconds"]["search and confirm"] > 3 * short["estimated_seconds"]["search and confirm"] > 0
+    assert sorted(workspace.path.iterdir()) == before

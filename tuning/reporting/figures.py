@@ -1,37 +1,18 @@
 """The report's plots, each as an SVG image in a data address."""
 
 import base64
-import io
-import os
-import warnings
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec
+from typing import Concatenate, ParamSpec
 
-from hcan.files import cache_folder
-
-os.environ.setdefault("MPLCONFIGDIR", str(cache_folder() / "matplotlib"))  # or it makes folders in the user's home
-
-import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
+from hcan.drawing import BLUE, GREY, ORANGE, Axes, Figure, to_svg
 from tuning.findings import Findings
 from tuning.record import Record, Variant
 from tuning.space import Choice, Space
 
-BLUE, GREY, ORANGE = "#1f63a8", "#9aa3ad", "#d9650d"
 VERDICT_COLOURS = {"better": BLUE, "worse": ORANGE, "inconclusive": "#333333"}
-STYLE: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "hcan",  # the same study gives the same bytes
-    "text.parse_math": False,
-    "text.usetex": False,
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
 SHOWN_F1_RANGE = 8  # below the best trial
 P = ParamSpec("P")
 
@@ -39,12 +20,8 @@ P = ParamSpec("P")
 def _image(draw: Callable[Concatenate[Figure, P], None]) -> Callable[P, str]:
     @wraps(draw)
     def render(*arguments: P.args, **options: P.kwargs) -> str:
-        # The browser sets the text, so a glyph that Matplotlib's font lacks is no loss.
-        with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):
-            figure, svg = Figure((4.4, 2.9), layout="tight"), io.BytesIO()
-            draw(figure, *arguments, **options)
-            figure.savefig(svg, format="svg", metadata={"Date": None})
-        return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+        svg = to_svg(lambda figure: draw(figure, *arguments, **options), (4.4, 2.9))
+        return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
     return render
 

@@ -1,12 +1,11 @@
 """A table as Markdown, CSV or LaTeX. Whatever users named stays text in each."""
 
-import csv
-import io
 import re
 from statistics import mean, stdev
 
 from tabulate import tabulate
 
+from hcan.escaping import csv_text, markdown, one_line
 from tuning.findings import Score
 from tuning.reporting.tables import Table
 
@@ -24,31 +23,17 @@ CSV_FIELDS = ("mean", "sd", "seeds", "runs")
 CSV_EFFECT_FIELDS = ("delta", "low", "high", "verdict", "outlook")
 
 
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
-
-
-def _markdown(text: str) -> str:
-    """An underscore inside a word, and a bracket with no link after it, are text already."""
-    return re.sub(r"[\\`*<>|&~$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[:]", r"\\\g<0>", _one_line(text))
-
-
 def _latex(text: str) -> str:
-    escaped = re.sub("-(?=-)", "-{}", _one_line(text).translate(LATEX))  # two hyphens would become a dash
+    escaped = re.sub("-(?=-)", "-{}", one_line(text).translate(LATEX))  # two hyphens would become a dash
     return re.sub(r"(?<!\w)-(?=\d+\.\d\d)", "$-$", escaped)
 
 
-def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-
-
 def to_markdown(table: Table, sources: bool = True) -> str:
-    header, *body = ([_markdown(text) for text in row] for row in [table.header, *table.body])
-    parts = [f"## {_markdown(table.caption)}", tabulate(body, header, "github", disable_numparse=True)]
-    parts.append("\n".join(f"- {_markdown(note)}" for note in table.notes))
+    header, *body = ([markdown(text) for text in row] for row in [table.header, *table.body])
+    parts = [f"## {markdown(table.caption)}", tabulate(body, header, "github", disable_numparse=True)]
+    parts.append("\n".join(f"- {markdown(note)}" for note in table.notes))
     if sources:
-        parts += ["Runs:", "\n".join(f"- {_markdown(cell)}: {ids}" for cell, ids in table.sources)]
+        parts += ["Runs:", "\n".join(f"- {markdown(cell)}: {ids}" for cell, ids in table.sources)]
     return "\n\n".join(parts) + "\n"
 
 
@@ -83,9 +68,7 @@ def to_csv(table: Table) -> str:
     for row in table.rows:
         cells = [_fields(column.scores.get(row)) for column in table.columns]
         rows.append([row, *(cell.get(name) for cell in cells for name in fields), " ".join(table.notes)])
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([map(_cell, row) for row in rows])
-    return "\N{BYTE ORDER MARK}" + text.getvalue()  # without it, Excel misreads UTF-8
+    return "\N{BYTE ORDER MARK}" + csv_text(rows)  # without it, Excel misreads UTF-8
 
 
 def _fields(score: Score | None) -> dict[str, object]:

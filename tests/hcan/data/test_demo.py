@@ -1,10 +1,11 @@
 from collections import Counter
 
-from hcan.data.demo import CARRIED, CAUGHT, STATED, generate_demo
+from hcan.data.dataset import Dataset
+from hcan.data.demo import CARRIED, CAUGHT, STATED
 
 
 def test_emotion_follows_from_words_own_turns_or_others_turns():
-    corpus = generate_demo()
+    corpus = Dataset("demo").content
     turns, causes = corpus.turns, Counter()
     for row, text in enumerate(corpus.texts):
         earlier = range(row - turns.turn[row], row)
@@ -24,5 +25,5 @@ def test_emotion_follows_from_words_own_turns_or_others_turns():
 
 
 def test_it_is_always_the_same_and_marked_synthetic():
-    assert generate_demo() == generate_demo()
-    assert all(name.startswith("synthetic-") for name in generate_demo().turns.dialogue_id)
+    assert Dataset("demo").content == Dataset("demo").content
+    assert all(name.startswith("synthetic-") for name in Dataset("demo").content.turns.dialogue_id)

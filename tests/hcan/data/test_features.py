@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from hcan.data.dataset import Dataset
 from hcan.data.features import read_features, write_features
 from hcan.data.turns import MAX_TURNS
 from hcan.errors import UserError
@@ -12,7 +13,7 @@ from tests.helpers import feature_rows, write_feature_file
 
 
 def read_rows(tmp_path, rows):
-    return read_features(write_feature_file(tmp_path / "f.parquet", rows))
+    return Dataset(str(write_feature_file(tmp_path / "f.parquet", rows))).content
 
 
 def test_rows_arrive_with_their_own_label_and_features(feature_file):
@@ -35,7 +36,7 @@ def test_written_features_read_back_unchanged(feature_file, tmp_path):
         lambda row: row | {"split": row["split"].replace("dev", "validation").title()},
         lambda row: row | {"dialogue_id": float(row["dialogue_id"]), "turn": str(row["turn"])},
         lambda row: row | {"label": f" {row['label'].title()} "} if row["turn"] == 3 else row,
-        lambda row: row | {"note": "an extra column"},
+        lambda row: row | {"note": "an extra column", "text": "Hm.", "emotion": "other"},
     ],
 )
 def test_row_order_and_spelling_make_no_difference(feature_file, tmp_path, rewrite):
@@ -77,7 +78,7 @@ def test_a_bad_row_is_named(tmp_path, change, message):
     ("rewrite", "message"),
     [
         (lambda rows: [row for row in rows if row["split"] != "dev"], "dev split has no labelled turn"),
-        (lambda rows: [{k: v for k, v in row.items() if k != "turn"} for row in rows], "one column named turn"),
+        (lambda rows: [{k: v for k, v in row.items() if k != "speaker"} for row in rows], "recognised as the speaker"),
         (lambda rows: [row | {"features": "1 2"} for row in rows], "list of numbers"),
         (lambda rows: [row | {"label": "calm"} for row in rows], "1 distinct labels"),
         (lambda rows: [row | {"label": row["turn"] - 1} for row in rows], "could be a class or mean none"),

@@ -6,8 +6,10 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
+from hcan.data.columns import Reading
+from hcan.data.conversations import Reader
 from hcan.data.dataset import Dataset
-from hcan.data.official import RELEASES, load_release, recognise
+from hcan.data.official import RELEASES, recognise, release_tables
 from hcan.errors import UserError
 
 MELD = """Sr No.,Utterance,Speaker,Emotion,Sentiment,Dialogue_ID,Utterance_ID
@@ -28,6 +30,10 @@ def write_release(data_dir, name, content):
     for file in RELEASES[name].checksums:
         (data_dir / name / file).write_bytes(content if isinstance(content, bytes) else content.encode())
     return data_dir
+
+
+def load_release(release, data_dir):
+    return Reader(release_tables(release, data_dir, Reading()), Reading(), release.name).read().content
 
 
 def load(tmp_path, name, content):
@@ -56,6 +62,7 @@ def test_an_emorynlp_dialogue_is_a_scene_and_its_speaker_the_first_listed(tmp_pa
     [
         "\ufeff" + MELD,
         MELD.replace("\n", "\r\n"),
+        MELD.encode("cp1252"),
         MELD.replace("\n", "\n,,,,,,\n\n"),
         MELD.replace("’", "\x92"),
         MELD.replace("Is it", "Is\N{NO-BREAK SPACE}it").replace("Ann and", "Ann\N{NO-BREAK SPACE}and"),
@@ -74,13 +81,12 @@ def test_accents_are_composed_in_text_and_speakers(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (MELD.encode("cp1252"), "is not UTF-8"),
         (MELD.replace("joy", "joyy"), "line 5: 'joyy' is not a label of meld"),
         (MELD.replace("Is it?", "Is it, then?"), "line 4: 8 fields"),
         (MELD.replace('late."', "late."), "broken CSV"),
-        (MELD.replace("Emotion", "Feeling"), "must name these columns.*emotion"),
+        (MELD.replace("Emotion", "Feeling"), "Emotion: no such column"),
         (MELD.replace("0,10", "0,2"), "line 4: turn 2 of dialogue 0 is already in .*line 3"),
-        ("", "must name these columns"),
+        ("", "has no rows"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_place(tmp_path, content, message):

@@ -9,7 +9,6 @@ import pytest
 
 from hcan.config import Config, EncoderConfig
 from hcan.data.dataset import Dataset
-from hcan.data.demo import generate_demo
 from hcan.encoder import finetune
 from hcan.encoder.cache import cache_entry, prepare_features
 from hcan.encoder.extract import extract
@@ -18,7 +17,7 @@ from hcan.errors import UserError
 from hcan.metrics import Metric
 from tests.helpers import command_line
 
-CORPUS = generate_demo()
+CORPUS = Dataset("demo").content
 METRIC = Metric("weighted", CORPUS.turns.labels)
 
 

@@ -31,7 +31,8 @@ def continuation(features, w, config, drop):
         g = [w["backbone.project.weight"] @ c + w["backbone.project.bias"] for c in g]
     for layer in range(config.lstm_layers if config.ece and config.lstm else 0):
         forward = lstm_direction(g, w, f"backbone.lstm.{layer}", "")
-        backward = lstm_direction(g[::-1], w, f"backbone.lstm.{layer}", "_reverse")[::-1]
+        step = 1 if config.causal else -1
+        backward = lstm_direction(g[::step], w, f"backbone.lstm.{layer}", "_reverse")[::step]
         g = [drop(torch.cat(pair)) for pair in zip(forward, backward, strict=True)]
     if not (config.ece and config.global_attention):
         return g
@@ -39,8 +40,9 @@ def continuation(features, w, config, drop):
     # Eq. 2
     weight, bias = w["backbone.attention.w_qkv.weight"], w["backbone.attention.w_qkv.bias"]
     q, k, v = zip(*((weight @ x + bias).view(3, config.ece_heads, -1) for x in g), strict=True)
-    turns, output = range(len(g)), []
-    for i in turns:
+    output = []
+    for i in range(len(g)):
+        turns = range(i + 1 if config.causal else len(g))
         heads = [
             weighted_sum([q[i][h] @ k[j][h] / math.sqrt(len(k[j][h])) for j in turns], [v[j][h] for j in turns])
             for h in range(config.ece_heads)

@@ -17,6 +17,7 @@ SWITCHES = [
     {"model.width": 5, "model.ece_heads": 5, "model.ia_heads": 1},  # the size of the features: no projection
     {"model.gaussian": "scores"},
     {"model.gaussian": "none"},
+    {"model.causal": True, "model.lstm_layers": 2},
     {"model.ece": False},
     {"model.lstm": False},
     {"model.global_attention": False},

@@ -1,0 +1,209 @@
+"""From tables to checked conversations, with text or with features."""
+
+from bisect import bisect_right
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from hashlib import blake2b
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from hcan.data import cells
+from hcan.data.columns import Reading, assign_roles, find_column
+from hcan.data.features import Features, to_vectors
+from hcan.data.splitting import hashed_splits, refuse_copies, refuse_torn_dialogues
+from hcan.data.table import Table
+from hcan.data.turns import Corpus, Turns, arrange, check_usable, one_spelling
+from hcan.errors import UserError
+from hcan.files import digest
+
+UNSPLIT = "test"  # where all turns are until they have a split
+
+
+@dataclass(frozen=True)
+class Conversations:
+    content: Corpus | Features
+    tables: list[Table]
+    order: list[int]  # for each turn, its row in the tables laid end to end
+    has_split: bool
+    feature_columns: list[tuple[int, ...]]  # for each table
+    notes: list[str]  # how the files were understood
+
+    def only(self, dialogues: list[tuple[str, str]]) -> "Conversations":
+        """By split and id."""
+        content = self.content
+        rows = [row for key in dialogues for row in content.turns.dialogues[key]]
+        turns = Turns(**{name: [column[row] for row in rows] for name, column in content.turns.columns().items()})
+        if isinstance(content, Corpus):
+            content = Corpus(turns, [content.texts[row] for row in rows])
+        else:
+            content = replace(content, turns=turns, vectors=content.vectors[rows])
+        return replace(self, content=content, order=[self.order[row] for row in rows])
+
+
+class Reader:
+    """Each role's cells over all the tables. `prefer` decides where the files have both text and features."""
+
+    def __init__(self, tables: list[Table], reading: Reading, source: str, prefer: str = "features") -> None:
+        self.tables, self.reading, self.source = tables, reading, source
+        self.roles = [assign_roles(table.names, reading, table.source) for table in tables]
+        self.starts = [0, *accumulate(map(len, tables))]
+        self.kind = prefer if prefer in self.roles[0] else "features" if "features" in self.roles[0] else "text"
+        self.has_split = any(table.split or "split" in roles for table, roles in zip(tables, self.roles, strict=True))
+        self.require(self.kind)
+        if reading.columns.get("dialogue") != "":
+            self.require("dialogue", ", or say with --column dialogue= that all rows are one dialogue")
+        if not reading.speakers:
+            self.require("speaker", ", or choose --speakers alternate (two take turns) or --speakers same")
+
+    def require(self, role: str, alternative: str = "") -> None:
+        for table, roles in zip(self.tables, self.roles, strict=True):
+            if role not in roles:
+                raise UserError(
+                    f"{table.source}: no column is recognised as the {role}, among {', '.join(table.names)[:300]}. "
+                    f"Name it with --column {role}=NAME{alternative}."
+                )
+
+    def has(self, role: str) -> bool:
+        """In all tables. One that only some have is required of the rest."""
+        if any(role in roles for roles in self.roles):
+            self.require(role)
+        return role in self.roles[0]
+
+    def place(self, row: int) -> str:
+        number = bisect_right(self.starts, row) - 1
+        return self.tables[number].place(row - self.starts[number])
+
+    def column(self, role: str) -> list[str]:
+        found = []
+        for table, roles in zip(self.tables, self.roles, strict=True):
+            filler = (table.split or "") if role == "split" else ""
+            values = cells.values(table, roles[role]) if role in roles else [filler] * len(table)
+            found += (
+                cells.labels(table, roles[role], values, self.reading) if role == "label" and role in roles else values
+            )
+        # Ready features come from programs, and keep their names as they are.
+        return cells.names(found) if self.kind == "text" and role != "text" else found
+
+    def _content(self) -> Any:
+        if self.kind == "text":
+            for table, roles in zip(self.tables, self.roles, strict=True):
+                for index in (
+                    index for index, cell in enumerate(table.columns[roles["text"][0]]) if cell is None or cell != cell
+                ):
+                    raise UserError(f'{table.place(index)}: the text is missing. For a turn without words, give "".')
+            return cells.utterances(self.column("text"))
+        parts = [
+            to_vectors(cells.vector_column(table, roles["features"][0]), table.place)
+            for table, roles in zip(self.tables, self.roles, strict=True)
+        ]
+        for table, part in zip(self.tables, parts, strict=True):
+            if part.shape[1] != parts[0].shape[1]:
+                raise UserError(f"{table.place(0)}: {part.shape[1]} features, where {parts[0].shape[1]} are expected.")
+        return np.concatenate(parts) if parts[1:] else parts[0]
+
+    def read(self, splits: Sequence[str] | None = None) -> Conversations:
+        """As the files have it: perhaps with no split, and no labels."""
+        count = self.starts[-1]
+        splits = splits or (self.column("split") if self.has_split else [UNSPLIT] * count)
+        dialogues = cells.ids(self.column("dialogue"), self.place) if self.has("dialogue") else ["1"] * count
+        numbers = cells.turn_numbers(self.column("turn")) if self.has("turn") else range(count)
+        speakers = self.column("speaker") if self.has("speaker") else ["A"] * count
+        if self.kind == "text":
+            speakers = one_spelling(list(map(cells.first_listed, speakers)))
+        rows = list(zip(splits, dialogues, numbers, speakers, self.column("label"), strict=True))
+        turns, order = arrange(rows, self.source, self.place)
+
+        positions = [position for rows in turns.dialogues.values() for position in range(len(rows))]
+        if not self.has("turn") or not isinstance(numbers[0], str):
+            turns = replace(turns, turn=positions)
+        if not self.has("speaker") and self.reading.speakers == "alternate":
+            turns = replace(turns, speaker=["AB"[position % 2] for position in positions])
+        content = self._content()
+        if self.kind == "text":
+            content = Corpus(turns, [content[row] for row in order])
+        else:
+            content = Features(turns, content[order], self.tables[0].origin)
+        feature_columns = [roles.get("features", ()) for roles in self.roles]
+        return Conversations(content, self.tables, order, self.has_split, feature_columns, self._notes())
+
+    def read_split(self) -> Conversations:
+        """With the files' own split, or else one by hash."""
+        found, group_by = self.read(), self.reading.group_by
+        if self.has_split:
+            if group_by:
+                raise UserError(f"{self.source} has a split of its own. To split by {group_by}, add --column split=.")
+            return found
+        turns, contents = found.content.turns, _contents(found.content)
+        if group_by:
+            keys, by = self._groups(found), group_by
+        elif all(table.has_own_ids for table in self.tables):
+            keys, by = turns.dialogue_id, "dialogue id"
+        else:
+            whole = [(digest([str(contents[row]) for row in rows]), len(rows)) for rows in turns.dialogues.values()]
+            keys, by = [key for key, length in whole for _ in range(length)], "content"
+        splits = hashed_splits(turns, contents, keys, bool(group_by))
+        found = self.read(
+            [splits[dialogue] for _, dialogue in sorted(zip(found.order, turns.dialogue_id, strict=True))]
+        )
+        return replace(found, has_split=True, notes=[*found.notes, f"Split 80/10/10 by a hash of each {by}."])
+
+    def read_for_training(self) -> Conversations:
+        self.require("label")
+        found = self.read_split()
+        turns, contents = found.content.turns, _contents(found.content)
+        try:
+            check_usable(turns, self.source)
+        except UserError as error:
+            hint = (
+                ""
+                if self.has_split
+                else " A split by hash takes some 50 dialogues or groups; with fewer, add a split column."
+            )
+            raise UserError(f"{error}{hint * ('split has' in str(error))}") from None
+
+        def place(turn: int) -> str:
+            return self.place(found.order[turn])
+
+        if self.has_split:  # a hash keeps copies together, unless they are of different groups
+            refuse_copies(turns, contents, place)
+        if self.has_split and all(table.has_own_ids for table in self.tables):
+            given = self.column("turn") if self.has("turn") else []
+            counts_turns = len(set(given)) < len(given) and cells.turn_numbers(given) is given  # not rows, or time
+            refuse_torn_dialogues(turns, contents, None if counts_turns else found.order, place)
+        return found
+
+    def _groups(self, found: Conversations) -> list[str]:
+        name, groups = str(self.reading.group_by), []
+        for table in self.tables:
+            groups += cells.names(
+                cells.values(table, find_column(table.names, name, f"--group-by {name}", table.source))
+            )
+        cells.ids(groups, self.place)
+        keys = [groups[row].casefold() for row in found.order]
+        for (_, dialogue), rows in found.content.turns.dialogues.items():
+            given = [row for row in rows if keys[row]]  # an agent's turns may leave the customer out
+            if not given:
+                raise UserError(f"{self.place(found.order[rows[0]])}: dialogue {dialogue} has no {name}.")
+            for row in (row for row in given if keys[row] != keys[given[0]]):
+                raise UserError(f"{self.place(found.order[row])}: dialogue {dialogue} has more than one {name}.")
+            keys[rows[0]] = keys[given[0]]
+        return keys
+
+    def _notes(self) -> list[str]:
+        names, unused = self.tables[0].names, {"text", "features"} - {self.kind}
+        used = {role: "+".join(names[i] for i in found) for role, found in self.roles[0].items() if role not in unused}
+        return [
+            *dict.fromkeys(f"Read as {table.note}." for table in self.tables if table.note),
+            f"Columns: {', '.join(f'{role}={name}' for role, name in used.items())}",
+            *(["Turns are in the order of the rows."] if "turn" not in used else []),
+            *([f"Speakers: {self.reading.speakers}, as asked."] if "speaker" not in used else []),
+        ]
+
+
+def _contents(content: Corpus | Features) -> Sequence[Hashable]:
+    """What makes a turn the same as another."""
+    if isinstance(content, Corpus):
+        return content.texts
+    return [blake2b(row.tobytes(), digest_size=12).hexdigest() for row in content.vectors]
