@@ -23,7 +23,7 @@ kill-test: install
 # As root, with sshd, rsync, tmux and iproute2. Its own network and process table keep `ray stop` from other Rays.
 cluster-test: build/wheels/downloaded
 	unshare --net --pid --fork --mount-proc --kill-child \
-		sh -c 'ip link set lo up && $(BIN)/pytest -m slow tests/infra $(ARGS); exit'
+		sh -c 'ip link set lo up && $(BIN)/pytest -m slow tests/infra; exit'
 
 build/wheels/downloaded: .venv/installed
 	$(BIN)/pip wheel --quiet --constraint constraints.txt --wheel-dir build/wheels '.[cluster]' setuptools

@@ -102,6 +102,7 @@ def run(parser: Parser, command: Callable[[argparse.Namespace], Answer]) -> None
         parser.exit(1, f"error: {error}\n")
     except KeyboardInterrupt:
         parser.exit(128 + stopped_by, "\nStopped. The same command picks up from what was saved.\n")
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # it may hold users' text in any language
     print(json.dumps(answer.data) if arguments.json else answer.text)
 
 

@@ -15,6 +15,7 @@ from hcan.training import DivergedError
 from tests.helpers import tiny_config, train
 
 OTHER_VALUES = {
+    "model.causal": True,
     "model.width": 8,
     "model.lstm_layers": 2,
     "model.ece_heads": 4,
