@@ -87,10 +87,12 @@ def commands(bench: Bench) -> Rows:
             subprocess.run(line, cwd=folder, capture_output=True, check=True)
             return time.perf_counter() - start
 
+        data = study["options"][0].removeprefix("--dataset=")
         lines = {
             "tuning.search, finished": _line("tuning.search", *study["options"]),
             "tuning.search --help": _line("tuning.search", "--help"),
             "hcan.prepare, ready features": _line("hcan.prepare", study["options"][0]),
+            "hcan.predict, every split": [sys.executable, "-m", "hcan.predict", "study", data, "--to=labelled.csv"],
             **{module: _line(module) for module in ("tuning.status", "tuning.export", "tuning.report")},
         }
         seconds(lines["tuning.search, finished"])
