@@ -9,6 +9,7 @@ from typing import Any
 from ray import tune
 from ray.exceptions import OutOfMemoryError
 from ray.tune.experiment import Trial
+from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
@@ -81,12 +82,23 @@ class _Judge(_Dispatching, FIFOScheduler):
         self.dispatcher.on_death(trial.trial_id, cause)
 
 
+class _Silent(TrialProgressCallback):
+    """In place of Tune's own, which keeps every trial even when it prints nothing."""
+
+    def log_result(self, trial: Trial, result: dict[str, Any], error: bool = False) -> None:
+        pass
+
+    def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        pass
+
+
 def _forget_ended_trials(controller: Any) -> None:
-    """Tune would keep each, at 25 kB, and look through them all at every step."""
+    """Tune would keep each, at 40 kB, and look through them all at every step."""
     for ended in controller._stopped_trials, controller._failed_trials:
         for trial in ended:
             controller._trials.remove(trial)
             controller._trials_to_cache.discard(trial)
+            controller._live_trials.discard(trial)
         ended.clear()
 
 
@@ -111,6 +123,7 @@ def run_on_ray(work: Work, sent: list[Any], capacity: Capacity) -> None:
             run_config=tune.RunConfig(
                 storage_path=scratch,
                 verbose=0,
+                callbacks=[_Silent()],
                 stop=_Stopper(dispatcher),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),

@@ -74,3 +74,18 @@ def test_a_worker_with_other_code_trains_nothing_and_says_why(workspace):
     done = subprocess.run(line, cwd=workspace.path, capture_output=True, text=True, timeout=200)
     assert re.search(r"error: Workers die as they start: .* and this command has 0\.0\+", done.stderr), done.stderr
     assert not workspace.study.records
+
+
+def test_the_driver_holds_no_trial_of_tunes_once_it_has_ended(workspace):
+    probe = "import gc, runpy, tuning.selection as s\n" + (
+        "def watch(self, job, result):\n"
+        "    if job.trial == 9:\n"
+        "        gc.collect()\n"
+        "        from ray.tune.experiment import Trial\n"
+        "        print('held', sum(type(it) is Trial for it in gc.get_objects()))\n"
+        "        raise KeyboardInterrupt\n"
+        "s.Search.reason_to_stop = watch\n"
+        "runpy.run_module('tuning.search', run_name='__main__')"
+    )
+    line = [sys.executable, "-c", probe, *map(str, workspace.arguments()[1:])]
+    assert "held 1\n" in subprocess.run(line, cwd=workspace.path, capture_output=True, text=True, timeout=200).stderr
