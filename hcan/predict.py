@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 def predict(arguments: Namespace) -> Answer:
     from hcan.console import say
+    from hcan.data.splitting import read_with_split
     from hcan.data.writing import json_rows, to_csv, writer_for
     from hcan.files import write_new
     from hcan.predictor import Predictor
@@ -23,7 +24,7 @@ def predict(arguments: Namespace) -> Answer:
     writer = writer_for(arguments.to) if arguments.to and arguments.explain is None else None
     model = Predictor(arguments.model, arguments.device)
     reader = dataset_from(arguments.file, arguments).reader(model.needs)
-    conversations = reader.read_split() if arguments.split else reader.read()
+    conversations = read_with_split(reader) if arguments.split else reader.read()
     if arguments.split:
         conversations = conversations.only(
             [it for it in conversations.content.turns.dialogues if it[0] == arguments.split]

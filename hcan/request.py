@@ -73,8 +73,8 @@ class Request:
 
 def dataset_from(argument: str, arguments: Namespace) -> Dataset:
     data_dir = arguments.data_dir or (user_path(text) if (text := os.environ.get("HCAN_DATA_DIR")) else None)
-    for mapping in (mapping for mapping in arguments.column if "=" not in mapping):
-        raise UserError(f"--column {mapping}: expected ROLE=NAME, as in text=Message.")
+    if odd := [mapping for mapping in arguments.column if "=" not in mapping]:
+        raise UserError(f"--column {odd[0]}: expected ROLE=NAME, as in text=Message.")
     columns = {role.strip().lower(): name.strip() for role, _, name in (it.partition("=") for it in arguments.column)}
     reading = Reading(columns, arguments.group_by, arguments.speakers, arguments.no_label, arguments.encoding)
     return Dataset(argument, data_dir, reading)

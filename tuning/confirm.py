@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from hcan.errors import UserError
 from tuning.clock import Clock
-from tuning.record import Candidate, Record, seeds_for
+from tuning.record import Candidate, Record
 from tuning.searches import SearchLog
+from tuning.seeds import seeds_for
 from tuning.session import STAGE_START_SECONDS, Session
 from tuning.work import Job
 

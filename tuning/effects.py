@@ -10,7 +10,7 @@ from scipy.special import ndtri, stdtrit
 from hcan.data.splits import Split
 from hcan.errors import UserError
 from hcan.metrics import UNLABELLED, Integers, Metric
-from tuning.record import MOST_FINAL_SEEDS
+from tuning.seeds import MOST_FINAL_SEEDS
 
 FALSE_VERDICTS = 0.05  # the chance of any in a table with no true effect
 POWER = 0.8  # the chance that the seeds asked for give a verdict

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from hcan.config import Config
 from hcan.errors import UserError
-from tuning.record import Record, no_context_config, retrain_stage, seeds_for
+from tuning.record import Record, no_context_config, retrain_stage
+from tuning.seeds import seeds_for
 from tuning.session import Session
 from tuning.work import Job
 

@@ -72,5 +72,5 @@ def require_code(version: str) -> None:
     if code_version() != version:
         raise UserError(
             f"{ray.util.get_node_ip_address()} has hcan {code_version()}, and this command has {version}. "
-            "Install the same on every machine, as `ray up` does."
+            "Put the same code on every machine, as `ray up` does, and run the command again."
         )

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from hcan.cli import CONFIG_OPTIONS, Parser, bounded
+from tuning.seeds import MOST_FINAL_SEEDS
 
 if TYPE_CHECKING:
     from tuning.cluster import Cluster
@@ -26,7 +27,7 @@ def training_parser(command: str, description: str | None, seeds: int = 5, least
     add = parser.add_argument
     add(
         "--seeds",
-        type=bounded(int, least_seeds, 900),
+        type=bounded(int, least_seeds, MOST_FINAL_SEEDS),
         default=seeds,
         metavar="N",
         help=f"how many final seeds (default: {seeds})",

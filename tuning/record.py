@@ -4,20 +4,13 @@ from typing import Any, Literal
 
 from hcan.config import Config, EncoderConfig
 from hcan.unit import MATHEMATICS, Result, Value
+from tuning.seeds import seeds_for
 from tuning.space import Space
 
 STUDY_FORMAT = 1
 OUT_OF_TIME = "out of time"
-# Each root seed owns a block of seeds, so that no stage sees a seed of another stage or of another root.
-SEEDS_PER_ROOT = 1000
-FIRST_SEED = {"final": 0, "confirm": 900, "retune-search": 998, "search": 999}
-MOST_FINAL_SEEDS = FIRST_SEED["confirm"]
 # One recipe whatever the winner: settings tuned for HCAN could leave a linear model undertrained.
 NO_CONTEXT = {"model.ece": False, "model.eae": False, "model.width": 64, "train.lr": 1e-3}
-
-
-def seeds_for(purpose: str, root: int, count: int) -> list[int]:
-    return [root * SEEDS_PER_ROOT + FIRST_SEED[purpose] + index for index in range(count)]
 
 
 def no_context_config(config: Config) -> Config:

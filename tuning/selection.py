@@ -12,8 +12,9 @@ from hcan.unit import Outputs, Result
 from tuning.clock import Clock
 from tuning.confirm import CANDIDATES, affordable_contest, commonest_failure, confirm
 from tuning.pruning import Halving
-from tuning.record import OUT_OF_TIME, Budget, Record, SearchPlan, Selection, seeds_for
+from tuning.record import OUT_OF_TIME, Budget, Record, SearchPlan, Selection
 from tuning.searches import SearchLog
+from tuning.seeds import seeds_for
 from tuning.session import Session, describe
 from tuning.work import Job
 

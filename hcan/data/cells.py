@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -18,14 +18,18 @@ MISCODED_PUNCTUATION = {code: bytes([code]).decode("cp1252") for code in (0x85, 
 MAYBE_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "-", "?", "\\n"}
 
 
+def _refuse(cells: Iterable[Any], is_wrong: Callable[[Any], object], place: Callable[[int], str], problem: str) -> None:
+    for index, cell in enumerate(cells):
+        if is_wrong(cell):
+            raise UserError(f"{place(index)}: {problem}.")
+
+
 def values(table: Table, positions: tuple[int, ...]) -> list[str]:
     """As text. Several columns are joined, and are empty if any of them is."""
-    columns = []
     for position in positions:
-        cells = list(table.columns[position])
-        for index in (index for index, cell in enumerate(cells) if isinstance(cell, list | dict | pa.Scalar)):
-            raise UserError(f"{table.place(index)}: {table.names[position]} must be a single value.")
-        columns.append(list(map(cell_text, cells)))
+        problem = f"{table.names[position]} must be a single value"
+        _refuse(table.columns[position], lambda cell: isinstance(cell, list | dict | pa.Scalar), table.place, problem)
+    columns = [map(cell_text, table.columns[position]) for position in positions]
     return ["_".join(parts) * all(parts) for parts in zip(*columns, strict=True)]
 
 
@@ -35,15 +39,15 @@ def names(cells: list[str]) -> list[str]:
 
 
 def ids(cells: list[str], place: Callable[[int], str]) -> list[str]:
-    for index in (index for index, cell in enumerate(cells) if "+" in cell and re.fullmatch(r"\d[.,\d]*E\+\d+", cell)):
-        raise UserError(
-            f"{place(index)}: a spreadsheet has rounded the id to {cells[index]}. Export it again, as text."
-        )
+    problem = "a spreadsheet has rounded the id. Export the ids again, as text"
+    _refuse(cells, re.compile(r"\d[.,\d]*E\+\d+").fullmatch, place, problem)
     return cells
 
 
-def utterances(cells: list[str]) -> list[str]:
-    return [cell.translate(MISCODED_PUNCTUATION).replace("\r\n", "\n") for cell in cells]
+def utterances(table: Table, positions: tuple[int, ...]) -> list[str]:
+    problem = 'the text is missing. For a turn without words, give ""'
+    _refuse(table.columns[positions[0]], lambda cell: cell is None or cell != cell, table.place, problem)
+    return [cell.translate(MISCODED_PUNCTUATION).replace("\r\n", "\n") for cell in values(table, positions)]
 
 
 def first_listed(speakers: str) -> str:
@@ -52,9 +56,9 @@ def first_listed(speakers: str) -> str:
     return listed[2] if listed else speakers
 
 
-def labels(table: Table, positions: tuple[int, ...], cells: list[str], reading: Reading) -> list[str]:
+def labels(table: Table, positions: tuple[int, ...], reading: Reading) -> list[str]:
     missing = {word.strip().casefold() for word in reading.no_label or ()}
-    cells = ["" if cell.casefold().removesuffix(".0") in missing else cell for cell in cells]
+    cells = ["" if cell.casefold().removesuffix(".0") in missing else cell for cell in values(table, positions)]
     for label in () if "" in missing else dict.fromkeys(cells):
         if label.casefold() in MAYBE_MISSING or re.fullmatch(r"-\d+(\.0)?", label):
             index = cells.index(label)

@@ -1,9 +1,8 @@
 """From tables to checked conversations, with text or with features."""
 
 from bisect import bisect_right
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from hashlib import blake2b
 from itertools import accumulate
 from typing import Any
 
@@ -12,11 +11,9 @@ import numpy as np
 from hcan.data import cells
 from hcan.data.columns import Reading, assign_roles, find_column
 from hcan.data.features import Features, to_vectors
-from hcan.data.splitting import hashed_splits, refuse_copies, refuse_torn_dialogues
 from hcan.data.table import Table
-from hcan.data.turns import Corpus, Turns, arrange, check_usable, one_spelling
+from hcan.data.turns import Corpus, Turns, arrange, one_spelling
 from hcan.errors import UserError
-from hcan.files import digest
 
 UNSPLIT = "test"  # where all turns are until they have a split
 
@@ -51,6 +48,7 @@ class Reader:
         self.starts = [0, *accumulate(map(len, tables))]
         self.kind = prefer if prefer in self.roles[0] else "features" if "features" in self.roles[0] else "text"
         self.has_split = any(table.split or "split" in roles for table, roles in zip(tables, self.roles, strict=True))
+        self.has_own_ids = all(table.has_own_ids for table in tables)
         self.require(self.kind)
         if reading.columns.get("dialogue") != "":
             self.require("dialogue", ", or say with --column dialogue= that all rows are one dialogue")
@@ -78,22 +76,28 @@ class Reader:
     def column(self, role: str) -> list[str]:
         found = []
         for table, roles in zip(self.tables, self.roles, strict=True):
-            filler = (table.split or "") if role == "split" else ""
-            values = cells.values(table, roles[role]) if role in roles else [filler] * len(table)
-            found += (
-                cells.labels(table, roles[role], values, self.reading) if role == "label" and role in roles else values
-            )
+            if role not in roles:
+                found += [(table.split or "") * (role == "split")] * len(table)
+            elif role == "label":
+                found += cells.labels(table, roles[role], self.reading)
+            else:
+                found += (cells.utterances if role == "text" else cells.values)(table, roles[role])
         # Ready features come from programs, and keep their names as they are.
         return cells.names(found) if self.kind == "text" and role != "text" else found
 
+    def ids_in(self, name: str, option: str) -> list[str]:
+        """The cells of a column that has no role."""
+        columns = (cells.values(it, find_column(it.names, name, option, it.source)) for it in self.tables)
+        return cells.ids(cells.names([cell for column in columns for cell in column]), self.place)
+
+    def counts_turns(self) -> bool:
+        """Whether a column numbers the turns within each dialogue, and not the rows or the time."""
+        given = self.column("turn") if self.has("turn") else []
+        return len(set(given)) < len(given) and cells.turn_numbers(given) is given
+
     def _content(self) -> Any:
         if self.kind == "text":
-            for table, roles in zip(self.tables, self.roles, strict=True):
-                for index in (
-                    index for index, cell in enumerate(table.columns[roles["text"][0]]) if cell is None or cell != cell
-                ):
-                    raise UserError(f'{table.place(index)}: the text is missing. For a turn without words, give "".')
-            return cells.utterances(self.column("text"))
+            return self.column("text")
         parts = [
             to_vectors(cells.vector_column(table, roles["features"][0]), table.place)
             for table, roles in zip(self.tables, self.roles, strict=True)
@@ -128,69 +132,6 @@ class Reader:
         feature_columns = [roles.get("features", ()) for roles in self.roles]
         return Conversations(content, self.tables, order, self.has_split, feature_columns, self._notes())
 
-    def read_split(self) -> Conversations:
-        """With the files' own split, or else one by hash."""
-        found, group_by = self.read(), self.reading.group_by
-        if self.has_split:
-            if group_by:
-                raise UserError(f"{self.source} has a split of its own. To split by {group_by}, add --column split=.")
-            return found
-        turns, contents = found.content.turns, _contents(found.content)
-        if group_by:
-            keys, by = self._groups(found), group_by
-        elif all(table.has_own_ids for table in self.tables):
-            keys, by = turns.dialogue_id, "dialogue id"
-        else:
-            whole = [(digest([str(contents[row]) for row in rows]), len(rows)) for rows in turns.dialogues.values()]
-            keys, by = [key for key, length in whole for _ in range(length)], "content"
-        splits = hashed_splits(turns, contents, keys, bool(group_by))
-        found = self.read(
-            [splits[dialogue] for _, dialogue in sorted(zip(found.order, turns.dialogue_id, strict=True))]
-        )
-        return replace(found, has_split=True, notes=[*found.notes, f"Split 80/10/10 by a hash of each {by}."])
-
-    def read_for_training(self) -> Conversations:
-        self.require("label")
-        found = self.read_split()
-        turns, contents = found.content.turns, _contents(found.content)
-        try:
-            check_usable(turns, self.source)
-        except UserError as error:
-            hint = (
-                ""
-                if self.has_split
-                else " A split by hash takes some 50 dialogues or groups; with fewer, add a split column."
-            )
-            raise UserError(f"{error}{hint * ('split has' in str(error))}") from None
-
-        def place(turn: int) -> str:
-            return self.place(found.order[turn])
-
-        if self.has_split:  # a hash keeps copies together, unless they are of different groups
-            refuse_copies(turns, contents, place)
-        if self.has_split and all(table.has_own_ids for table in self.tables):
-            given = self.column("turn") if self.has("turn") else []
-            counts_turns = len(set(given)) < len(given) and cells.turn_numbers(given) is given  # not rows, or time
-            refuse_torn_dialogues(turns, contents, None if counts_turns else found.order, place)
-        return found
-
-    def _groups(self, found: Conversations) -> list[str]:
-        name, groups = str(self.reading.group_by), []
-        for table in self.tables:
-            groups += cells.names(
-                cells.values(table, find_column(table.names, name, f"--group-by {name}", table.source))
-            )
-        cells.ids(groups, self.place)
-        keys = [groups[row].casefold() for row in found.order]
-        for (_, dialogue), rows in found.content.turns.dialogues.items():
-            given = [row for row in rows if keys[row]]  # an agent's turns may leave the customer out
-            if not given:
-                raise UserError(f"{self.place(found.order[rows[0]])}: dialogue {dialogue} has no {name}.")
-            for row in (row for row in given if keys[row] != keys[given[0]]):
-                raise UserError(f"{self.place(found.order[row])}: dialogue {dialogue} has more than one {name}.")
-            keys[rows[0]] = keys[given[0]]
-        return keys
-
     def _notes(self) -> list[str]:
         names, unused = self.tables[0].names, {"text", "features"} - {self.kind}
         used = {role: "+".join(names[i] for i in found) for role, found in self.roles[0].items() if role not in unused}
@@ -200,10 +141,3 @@ class Reader:
             *(["Turns are in the order of the rows."] if "turn" not in used else []),
             *([f"Speakers: {self.reading.speakers}, as asked."] if "speaker" not in used else []),
         ]
-
-
-def _contents(content: Corpus | Features) -> Sequence[Hashable]:
-    """What makes a turn the same as another."""
-    if isinstance(content, Corpus):
-        return content.texts
-    return [blake2b(row.tobytes(), digest_size=12).hexdigest() for row in content.vectors]

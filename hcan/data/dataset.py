@@ -8,8 +8,10 @@ from hcan.data.columns import Reading
 from hcan.data.conversations import Conversations, Reader
 from hcan.data.demo import demo_table
 from hcan.data.features import Features
+from hcan.data.leaks import refuse_leaks
 from hcan.data.official import BENCHMARKS, RELEASES, recognise, release_tables
 from hcan.data.sources import read_tables
+from hcan.data.splitting import read_with_split
 from hcan.data.table import Table
 from hcan.data.turns import Corpus, check_usable
 from hcan.errors import UserError, suggest
@@ -50,10 +52,13 @@ class Dataset:
 
     @cached_property
     def conversations(self) -> Conversations:
-        if self.argument not in (*RELEASES, "demo"):
-            return self.reader().read_for_training()
-        found = self.reader().read()  # their splits are the standard, whatever they repeat
-        check_usable(found.content.turns, self.argument)
+        reader = self.reader()
+        reader.require("label")
+        found = read_with_split(reader)
+        hint = " A split by hash takes some 50 dialogues or groups; with fewer, add a split column."
+        check_usable(found.content.turns, self.argument, "" if reader.has_split else hint)
+        if reader.has_split and self.argument not in BUILT_IN:  # whose splits are the standard, whatever they repeat
+            refuse_leaks(reader, found)
         return found
 
     def reader(self, prefer: str = "features") -> Reader:

@@ -1,7 +1,7 @@
 """Files of records: JSON, JSON Lines and Parquet, with a record for each utterance or for each dialogue."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from hcan.data.text import read_text
 from hcan.errors import UserError
 
 Record = Mapping[str, Any]
+RolesOf = Callable[[Record], dict[str, list[str]]]  # the keys of a record for each role that it has
 
 
 def read_json(path: Path, reading: Reading) -> list[Table]:
@@ -88,18 +89,9 @@ def table_of(source: str, records: Iterable[tuple[str, Any]], reading: Reading) 
             rows.append(record)
             places.append(place)
             continue
-        own = {role for turn in turns for role in roles_of(turn)}
-        if "label" in own:  # the dialogue's own would label the turns that have none
-            shared = {
-                f"{key} of dialogue" if [key] == roles_of(shared).get("label") else key: it
-                for key, it in shared.items()
-            }
-        named = next((key for key in shared if key.lower() == "id"), None)
-        usual = roles_of(shared).get("dialogue", [""])[0]
-        is_loose = "dialogue" not in reading.columns and not usual.lower().endswith("id")  # such as `session`
-        if "dialogue" not in own and (not usual or (named and is_loose)):
-            shared["dialogue_id"] = shared.pop(named) if named else number
-            has_own_ids &= bool(named)
+        shared = _inherited(shared, turns, roles_of, "dialogue" in reading.columns)
+        if turns and "dialogue" not in roles_of({**shared, **turns[0]}):
+            shared["dialogue_id"], has_own_ids = number, False
         rows += [{**shared, **turn} for turn in turns]
         places += [f"{place}, turn {count}" for count in range(1, len(turns) + 1)]
     names = list(dict.fromkeys(name for row in rows for name in row))
@@ -107,11 +99,23 @@ def table_of(source: str, records: Iterable[tuple[str, Any]], reading: Reading) 
     return Table(source, names, columns, lambda index: f"{source}, {places[index]}", has_own_ids=has_own_ids)
 
 
-def _take_apart(record: Record, roles_of: Any, place: str) -> tuple[dict[str, Any], list[Record] | None]:
+def _inherited(shared: dict[str, Any], turns: list[Record], roles_of: RolesOf, id_is_named: bool) -> dict[str, Any]:
+    """A dialogue's own fields, under the names that its turns get them by."""
+    ours, theirs = roles_of(shared), {role for turn in turns for role in roles_of(turn)}
+    renamed = {}
+    if "label" in ours and "label" in theirs:  # it would label the turns that have none
+        renamed[ours["label"][0]] = f"{ours['label'][0]} of dialogue"
+    has_id = id_is_named or "dialogue" in theirs or ours.get("dialogue", [""])[-1].lower().endswith("id")
+    if not has_id:  # `id` goes before a name such as `session`
+        renamed |= {key: "dialogue_id" for key in shared if key.lower() == "id"}
+    return {renamed.get(key, key): value for key, value in shared.items()}
+
+
+def _take_apart(record: Record, roles_of: RolesOf, place: str) -> tuple[dict[str, Any], list[Record] | None]:
     """What a dialogue's turns share, and the turns: a list of objects, or lists side by side. None if it is a turn."""
     lists = {key: value for key, value in record.items() if isinstance(value, list)}
     shared = {key: value for key, value in record.items() if key not in lists}
-    if not lists or ({"text", "features"} & roles_of(record).keys() and "text" in roles_of(shared)):
+    if not lists or "text" in roles_of(shared):
         return shared, None
     nested = [
         turns for turns in lists.values() if _is_turns(turns) and {"text", "features"} & roles_of(turns[0]).keys()
@@ -128,7 +132,7 @@ def _take_apart(record: Record, roles_of: Any, place: str) -> tuple[dict[str, An
         return shared, None if any(lists.values()) else []
     if "text" not in roles and not (content and isinstance(content[0], list)):
         return shared, None  # one turn's features
-    for name in (name for names in roles.values() for name in names if len(lists[name]) != len(content)):
-        raise UserError(f"{place}: {name} has {len(lists[name])} entries for {len(content)} turns.")
+    if uneven := [name for name, *_ in roles.values() if len(lists[name]) != len(content)]:
+        raise UserError(f"{place}: {uneven[0]} has {len(lists[uneven[0]])} entries for {len(content)} turns.")
     lists = {key: value for key, value in lists.items() if len(value) == len(content)}
     return shared, [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]

@@ -1,15 +1,16 @@
-"""Splitting data that have no split, and refusing a split that leaks."""
+"""Splitting data that have no split of their own."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
-from itertools import combinations, pairwise
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from hashlib import blake2b
 
-from hcan.data.turns import SPLITS, Turns
+from hcan.data.conversations import Conversations, Reader
+from hcan.data.features import Features
+from hcan.data.turns import Corpus
 from hcan.errors import UserError
 from hcan.files import digest
 
 LEAST_COPIED_TURNS = 3  # shorter dialogues are often alike by chance
-Place = Callable[[int], str]
 
 
 def split_of(key: str) -> str:
@@ -17,71 +18,47 @@ def split_of(key: str) -> str:
     return {8: "dev", 9: "test"}.get(int(digest(key), 16) % 10, "train")
 
 
-def hashed_splits(turns: Turns, contents: Sequence[Hashable], keys: Sequence[str], by_group: bool) -> dict[str, str]:
-    """By dialogue id. `contents` and `keys` have an entry for each turn. Copies of a dialogue follow the first."""
-    first: dict[Hashable, str] = {}
-    splits = {}
-    for (_, dialogue), rows in turns.dialogues.items():
-        key = keys[rows[0]]
-        if not by_group and len(rows) >= LEAST_COPIED_TURNS:
-            key = first.setdefault(tuple(contents[row] for row in rows), key)
-        splits[dialogue] = split_of(key)
-    return splits
+def contents_of(content: Corpus | Features) -> Sequence[Hashable]:
+    """What makes a turn the same as another."""
+    if isinstance(content, Corpus):
+        return content.texts
+    return [blake2b(row.tobytes(), digest_size=12).hexdigest() for row in content.vectors]
 
 
-def refuse_copies(turns: Turns, contents: Sequence[Hashable], place: Place) -> None:
-    seen: dict[Hashable, int] = {}
-    for (split, dialogue), rows in turns.dialogues.items():
-        # Two turns are enough where the id is the same too.
-        key = tuple(contents[row] for row in rows), dialogue if len(rows) < LEAST_COPIED_TURNS else None
-        if len(rows) > 1 and turns.split[first := seen.setdefault(key, rows[0])] != split:
+def read_with_split(reader: Reader) -> Conversations:
+    """The files' own, or else one by hash."""
+    found, group_by = reader.read(), reader.reading.group_by
+    if reader.has_split:
+        if group_by:
+            raise UserError(f"{reader.source} has a split of its own. To split by {group_by}, add --column split=.")
+        return found
+    keys = _groups(reader, found, group_by) if group_by else _identities(found, reader.has_own_ids)
+    splits = {dialogue: split_of(key) for dialogue, key in keys.items()}
+    by_row = sorted(zip(found.order, found.content.turns.dialogue_id, strict=True))
+    found = reader.read([splits[dialogue] for _, dialogue in by_row])
+    hashed = group_by or ("dialogue id" if reader.has_own_ids else "dialogue's content")
+    return replace(found, has_split=True, notes=[*found.notes, f"Split 80/10/10 by a hash of each {hashed}."])
+
+
+def _identities(found: Conversations, has_own_ids: bool) -> dict[str, str]:
+    """By dialogue, its id or else its content. Copies take that of the first, so that they stay together."""
+    contents, first, keys = contents_of(found.content), dict[Hashable, str](), {}
+    for (_, dialogue), rows in found.content.turns.dialogues.items():
+        said = tuple(contents[row] for row in rows)
+        key = dialogue if has_own_ids else digest(said)
+        keys[dialogue] = first.setdefault(said, key) if len(said) >= LEAST_COPIED_TURNS else key
+    return keys
+
+
+def _groups(reader: Reader, found: Conversations, name: str) -> dict[str, str]:
+    """By dialogue. Some of its turns may leave it out, as an agent's may the customer."""
+    groups, keys = [group.casefold() for group in reader.ids_in(name, f"--group-by {name}")], {}
+    for (_, dialogue), turns in found.content.turns.dialogues.items():
+        rows = [found.order[turn] for turn in turns]
+        given = {groups[row] for row in rows} - {""}
+        if len(given) != 1:
             raise UserError(
-                f"{place(rows[0])}: dialogue {dialogue} in {split} is the same as dialogue {turns.dialogue_id[first]} "
-                f"in {turns.split[first]} ({place(first)}). Remove one, or its score would mean nothing."
+                f"{reader.place(rows[0])}: dialogue {dialogue} has {'more than one' if given else 'no'} {name}."
             )
-
-
-def refuse_torn_dialogues(
-    turns: Turns, contents: Sequence[Hashable], order: Sequence[int] | None, place: Place
-) -> None:
-    """An id in two splits is fine if ids restart in each, and a leak if it is one dialogue in pieces.
-
-    Turn numbers tell the two apart. Without them, `order` gives each turn's row in the user's files.
-    """
-    by_split: dict[str, dict[str, range]] = defaultdict(dict)
-    for (split, dialogue), rows in turns.dialogues.items():
-        by_split[split][dialogue] = rows
-
-    def are_pieces(ours: range, theirs: range) -> bool:
-        said = {turns.turn[row]: contents[row] for row in ours}
-        return all(said.get(turns.turn[row], contents[row]) == contents[row] for row in theirs)
-
-    for one, other in combinations(SPLITS, 2):
-        ours, theirs = by_split[one], by_split[other]
-        shared = [dialogue for dialogue in theirs if dialogue in ours]
-        if order is None:
-            torn = [dialogue for dialogue in shared if are_pieces(ours[dialogue], theirs[dialogue])]
-            torn = torn if 2 * len(torn) > len(shared) else []
-        else:
-            torn = _interleaved(turns, order) or (shared if not _restart(ours, theirs) else [])
-        if torn := [dialogue for dialogue in torn if dialogue in ours and dialogue in theirs]:
-            raise UserError(
-                f"{place(theirs[torn[0]][0])}: dialogue {torn[0]} is in {other}, and also in {one} "
-                f"({place(ours[torn[0]][0])}). Split whole dialogues, or give each its own id."
-            )
-
-
-def _interleaved(turns: Turns, order: Sequence[int]) -> list[str]:
-    """Dialogues whose rows go from one split to another and back."""
-    visits: dict[str, list[str]] = defaultdict(list)
-    for row in sorted(range(len(order)), key=order.__getitem__):
-        visits[turns.dialogue_id[row]].append(turns.split[row])
-    return [key for key, splits in visits.items() if sum(a != b for a, b in pairwise(splits)) >= len(set(splits))]
-
-
-def _restart(ours: dict[str, range], theirs: dict[str, range]) -> bool:
-    """Whether the shorter list of sorted ids is the start of the longer but for a few gaps, with dialogues as long."""
-    shorter, longer = sorted([list(ours), list(theirs)], key=len)
-    shared = set(shorter) & set(longer[: len(shorter)])
-    fewer, more = sorted(sum(len(split[key]) for key in shared) for split in (ours, theirs))
-    return len(shared) >= 0.9 * len(shorter) and (len(shared) < 5 or more < 3 * fewer)
+        keys[dialogue] = given.pop()
+    return keys

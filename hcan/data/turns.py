@@ -129,9 +129,9 @@ def _clean(row: Sequence[Any]) -> tuple[str, str, int, str]:
     return split, dialogue, int(turn.removesuffix(".0")), speaker
 
 
-def check_usable(turns: Turns, source: str) -> None:
+def check_usable(turns: Turns, source: str, hint: str) -> None:
     for split in SPLITS:
         if split not in turns.split or not any(turns.label[turns.rows_of(split)]):
-            raise UserError(f"{source}: the {split} split has no labelled turn. Train, dev and test each need some.")
+            raise UserError(f"{source}: the {split} split has no labelled turn. Each split needs some.{hint}")
     if not 2 <= len(turns.labels) <= MAX_CLASSES:
         raise UserError(f"{source}: {len(turns.labels)} distinct labels; there must be from 2 to {MAX_CLASSES}.")
