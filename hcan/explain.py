@@ -85,7 +85,7 @@ def as_text(turns: list[Turn]) -> str:
 
 def as_picture(turns: list[Turn]) -> bytes:
     side = min(len(turns), MOST_CAPTIONS) * 0.24
-    return to_svg(partial(_draw, turns), (8.5 + max(side, 2), 1.6 + side))
+    return to_svg(partial(_draw, turns), (8.5 + max(side, 2.6), 1.6 + side))
 
 
 def _draw(turns: list[Turn], figure: Figure) -> None:
@@ -95,7 +95,7 @@ def _draw(turns: list[Turn], figure: Figure) -> None:
     count, speakers = len(turns), np.array([turn["speaker"] for turn in turns])
     weights = np.array([np.pad(turn["weights"], (0, count - i)) for i, turn in enumerate(turns)])
     colours = np.where((speakers[:, None] == speakers)[..., None], to_rgb(BLUE), to_rgb(ORANGE))
-    side = max(min(count, MOST_CAPTIONS) * 0.24, 2)
+    side = max(min(count, MOST_CAPTIONS) * 0.24, 2.6)
     grid, emotions = figure.subplots(1, 2, width_ratios=[side, 3.6])
     grid.imshow(np.dstack([colours, weights / (weights.max() or 1)]), aspect="auto", interpolation="none")
     grid.set_xlabel(f"Earlier turn (full colour is {weights.max():.2f})")
@@ -110,5 +110,5 @@ def _draw(turns: list[Turn], figure: Figure) -> None:
     for column, key in enumerate(("from_history", "recognised")):
         emotions.text(column, -0.8, key.replace("_", " ").capitalize(), weight="bold", va="bottom")
         for row, turn in enumerate(turns):
-            text = printable(_emotion(turn[key])) or "no history yet"
+            text = printable(_emotion(turn[key])) or "nothing yet"
             emotions.text(column, row, text, va="center", color="black" if turn[key] else GREY)

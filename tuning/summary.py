@@ -36,7 +36,7 @@ def conclude(study: Study, final: Final) -> Answer:
     ensemble = ensemble_f1(study, final.runs) if final.runs[1:] else None
     rows = [
         (f"HCAN, {seeds}", *map(spread, ours.values())),
-        *([("  as one ensemble", *(f"{score:.2f}" for score in ensemble.values()))] if ensemble else []),
+        *([("Their ensemble", *(f"{score:.2f}" for score in ensemble.values()))] if ensemble else []),
         (f"No context, {seeds}", *map(spread, no_context.values())),
         ("Majority class", *(f"{score:.2f}" for score in majority_class.values())),
         *([("The paper (RoBERTa-large)", "", f"{paper:.2f}")] if paper else []),
