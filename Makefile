@@ -18,7 +18,7 @@ test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 kill-test: install
-	$(BIN)/pytest -m slow tests/tuning
+	$(BIN)/pytest -m slow --numprocesses 2 tests/tuning
 
 # As root, with sshd, rsync, tmux and iproute2. Its own network and process table keep `ray stop` from other Rays.
 cluster-test: build/wheels/downloaded

@@ -35,6 +35,12 @@ def page(address):
         return answer.read()
 
 
+def title(process):
+    with suppress(psutil.NoSuchProcess):
+        return " ".join(process.cmdline())
+    return ""
+
+
 def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
@@ -79,8 +85,9 @@ class Watched:
         self.log += self.process.stderr.read()
         assert self.process.wait() == status, self.log
         assert "Traceback" not in self.log, self.log
-        # After a SIGKILL, Ray's two agents spend a minute trying to report it.
-        wait_until(lambda: len(members(self.process)) <= 2 * (status == -signal.SIGKILL), 20)
+        # After a SIGKILL, Ray's agents and any half-started worker spend a minute trying to reach their server.
+        idle = ("Agent", "default_worker.py") * (status == -signal.SIGKILL)
+        wait_until(lambda: all(any(name in title(it) for name in idle) for it in members(self.process)), 20)
 
 
 @contextmanager

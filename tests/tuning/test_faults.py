@@ -7,14 +7,12 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 
-import psutil
 import pytest
 
 from tests.helpers import command_line, run, run_json
 from tests.tuning.conftest import TRIALS, Workspace
-from tests.tuning.processes import members, watched
+from tests.tuning.processes import members, title, watched
 
 CRAMPED_GPU = """
 import runpy
@@ -98,9 +96,8 @@ def test_a_killed_worker_costs_no_run(workspace):
         retrain.until("retrain, seed 0:")
         time.sleep(0.2)  # into the next run
         for process in members(retrain.process):
-            with suppress(psutil.NoSuchProcess):
-                if "ray::Worker" in "".join(process.cmdline()):
-                    process.kill()
+            if "ray::Worker" in title(process):
+                process.kill()
         retrain.ends()
     assert "lost its worker, and starts again" in retrain.log
     assert [record.result.status for record in workspace.study.records] == ["finished"] * 4
