@@ -61,7 +61,8 @@ def _write_wrapping(target: Path, folder: Path, model: Model) -> None:
         ParamSchema([ParamSpec("live", "boolean", False)]),
     )
     shutil.copytree(Path(hcan.__file__).parent, target / "code/hcan", ignore=shutil.ignore_patterns("__pycache__"))
-    mlflow.pyfunc.add_to_model(model, "hcan.serving", data=".", code="code", python_env="python_env.yaml")
+    shutil.copyfile(Path(__file__).with_name("serving.py"), target / "code/hcan_serving.py")
+    mlflow.pyfunc.add_to_model(model, "hcan_serving", data=".", code="code", python_env="python_env.yaml")
     model.save(str(target / "MLmodel"))
     pins = [f"{name}=={version(name).partition('+')[0]}\n" for name in REQUIREMENTS.split()]
     (target / "requirements.txt").write_text("".join(pins))

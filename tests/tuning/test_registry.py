@@ -1,8 +1,8 @@
-import json
 import os
 import subprocess
 import sys
-import urllib.request
+
+import requests
 
 import hcan
 from hcan.data.dataset import Dataset
@@ -20,11 +20,12 @@ def test_the_registered_model_answers_http_as_predict_does(finished):
     serve = "mlflow", "models", "serve", "-m", "models:/hcan-toy/latest", "--env-manager", "local", "--port", port
     with started(serve, cwd=finished.path, env=env, stdout=subprocess.DEVNULL) as server:
         wait_until(lambda: server.poll() or page(f"http://127.0.0.1:{port}/ping") is not None)
-        body = json.dumps({"dataframe_records": rows}).encode()
-        request = urllib.request.Request(
-            f"http://127.0.0.1:{port}/invocations", body, {"Content-Type": "application/json"}
-        )
-        served = json.loads(page(request))["predictions"]
+        session = requests.Session()
+        session.trust_env = False  # no proxy
+        address = f"http://127.0.0.1:{port}/invocations"
+        served = session.post(address, json={"dataframe_records": rows}).json()["predictions"]
+        refusal = session.post(address, json={"dataframe_records": [rows[0] | {"features": [1.0]}]})
+    assert (refusal.status_code, "takes 6 features a turn" in refusal.text) == (400, True)
     ours = hcan.load(finished.folder).predict(rows)
     assert served == [{name: row[name] for name in served[0]} for row in ours]
     assert len({row["predicted_label"] for row in served}) > 1
