@@ -3,10 +3,11 @@
 import pytest
 
 from hcan.errors import UserError
+from hcan.metrics import UNLABELLED
 from tests.helpers import tiny_config
 from tuning.ablation import ablate
 from tuning.final import retrain
-from tuning.findings import Findings, headline_config
+from tuning.findings import Findings, compare_studies, headline_config
 from tuning.mirror import Mirror
 from tuning.record import Variant
 from tuning.reporting.files import write_report
@@ -69,3 +70,12 @@ def test_mlflows_retrain_parent_counts_the_seeds_that_an_ablation_trained(script
     mirror.catch_up()
     (parent,) = mirror.client.search_runs([mirror.experiment], "tags.stage = 'retrain'")
     assert parent.data.metrics["runs"] == 3
+
+
+def test_studies_with_one_labelled_test_dialogue_are_not_compared(script):
+    retrain(script.session, FULL, 0, 2)
+    study = script.session.study
+    assert len(compare_studies([study, study])) == 1
+    test = study.features.splits.test
+    test.labels[test.lengths[0] :] = UNLABELLED
+    assert compare_studies([study, study]) == []

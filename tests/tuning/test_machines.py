@@ -11,6 +11,7 @@ import numpy as np
 from hcan.config import Config
 from hcan.data.dataset import Dataset
 from hcan.encoder.cache import prepare_features
+from tests.tuning.conftest import Workspace
 from tests.tuning.processes import started, watched
 from tuning.study import Study
 
@@ -87,6 +88,7 @@ def test_a_search_waits_for_a_machine_uses_one_that_joins_and_survives_losing_on
     assert "and starts again" in search.log
     assert [record.result.status for record in study.records] == ["finished"] * (40 + 9 + 2)
     assert len({record.result.unit.key for record in study.records}) == len(study.records)
+    assert {run.info.status for run in Workspace(tmp_path).mlflow_runs(experiment="demo")[1]} == {"FINISHED"}
 
     assert (tmp_path / "their cache" / "features").exists()  # where the worker kept its checkpoint
     assert study.features.origin["encoder"]["model"] == encoder["encoder.model"]
