@@ -2,7 +2,6 @@ import json
 import os
 import shutil
 import subprocess
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -91,9 +90,7 @@ def workspace(tmp_path, feature_file):
 def finished(tmp_path_factory, feature_file):
     """One whole search, which tests only read."""
     workspace = Workspace.create(tmp_path_factory.mktemp("finished"), feature_file)
-    start = time.monotonic()
     done = workspace.search("--json")
-    workspace.seconds = time.monotonic() - start
     workspace.answer, workspace.log = json.loads(done.stdout), done.stderr
     return workspace
 

@@ -84,7 +84,12 @@ def test_while_a_search_runs_its_study_is_refused_and_another_is_not(workspace, 
 def test_a_search_that_is_killed_at_a_random_moment(tmp_path, feature_file, finished, seed):
     workspace = Workspace.create(tmp_path, feature_file)
     with watched(*workspace.arguments(), cwd=workspace.path) as search:
-        time.sleep((seed + random.Random(seed).random()) / 20 * 0.9 * finished.seconds)
+        # By its log, not the clock. Before the first line it starts up, and after the last it exports.
+        last = len(finished.study.records)
+        lines = min(max(round(seed / 19 * (last + 6)) - 3, 0), last)
+        for _ in range(lines):
+            search.until("validation F1")
+        time.sleep(random.Random(seed).uniform(0, 3 if lines in (0, last) else 0.3))
         stop(search, signal.SIGKILL)
     workspace.search()
     workspace.assert_ended_like(finished)
