@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import safetensors.torch
 
+from hcan.model.network import HCAN
 from hcan.unit import Epoch, Outputs, Result
 from tests.helpers import tiny_config
 from tuning.artifacts import write_final, write_winner
@@ -21,7 +23,6 @@ PLAN = SearchPlan(
     sampler="random",
     cold=False,
 )
-NO_WEIGHTS = (2).to_bytes(8, "little") + b"{}"
 
 
 @dataclass
@@ -51,7 +52,7 @@ class Script:
                     result = result.model_copy(update={"status": "finished" if score else "failed", "test_f1": 1})
                 elif reason := work.reason_to_stop(job, result):
                     result = result.stopped("pruned", reason)
-            work.end(job, result, Outputs(NO_WEIGHTS, guesses(splits)) if job.unit.final else None)
+            work.end(job, result, untrained(job.unit, splits) if job.unit.final else None)
 
     def search(self, trials=None, seconds=None):
         self.ran.clear()
@@ -67,5 +68,7 @@ class Script:
         self.scores |= {f"trial {trial}, seed {900 + index}": score for index, score in enumerate(scores)}
 
 
-def guesses(splits):
-    return {"test": np.ones((len(splits.test.labels), len(splits.labels)), np.float32)}
+def untrained(unit, splits):
+    network = HCAN(splits.train.features.shape[1], len(splits.labels), unit.config.model, unit.seed)
+    guesses = {"test": np.ones((len(splits.test.labels), len(splits.labels)), np.float32)}
+    return Outputs(safetensors.torch.save(network.state_dict()), guesses)

@@ -44,7 +44,7 @@ def postgres():
 def server(tmp_path_factory):
     port, folder = free_port(), tmp_path_factory.mktemp("server")
     line = [sys.executable, "-m", "mlflow", "server", "--port", port, "--workers", 1, "--backend-store-uri"]
-    with postgres() as database, started([*line, database], cwd=folder, stderr=subprocess.DEVNULL):
+    with postgres() as database, started([*line, database], cwd=folder, stdout=subprocess.DEVNULL):
         wait_until(lambda: page(f"http://127.0.0.1:{port}/health"))
         yield port, database
 
@@ -65,7 +65,7 @@ class Gateway(BaseHTTPRequestHandler):
         if is_lost:
             self.server.has_failed.set()
 
-    do_GET = do_POST = do_PUT = relay
+    do_GET = do_POST = do_PUT = do_PATCH = relay
 
     def log_message(self, *_):
         pass
