@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,7 @@ SSH = '#!/bin/sh\nfor last; do :; done; echo "$last" >>"$HOME/commands"\n'
 # Keeps the config that `ray up` sends to the head.
 RSYNC = """#!/bin/bash
 case "${@: -1}" in *ray_bootstrap_config.yaml) cp "${@: -2:1}" ~/ray_bootstrap_config.yaml ;; esac
+echo "$*" >~/last_rsync
 """
 
 
@@ -56,6 +58,11 @@ def test_it_provisions_a_head_launches_spot_gpus_on_demand_and_keeps_the_head(la
     assert [(rule["FromPort"], rule["ToPort"]) for rule in rules if rule["IpRanges"]] == [(22, 22)]
     assert [disk["Ebs"]["DeleteOnTermination"] for disk in head.block_device_mappings] == [False]
 
+    assert "no study" in laptop("python -m tuning.fetch ray_cluster.yaml --to ~/fetched", fails=True)
+    assert re.search(
+        rf"-i \S+\.pem .* ubuntu@{head.public_ip_address}:runs/ ", (laptop.home / "last_rsync").read_text()
+    )
+
     # This machine plays the head, with the config and the start commands that `ray up` gave the real one.
     shutil.copy(next(laptop.home.glob(".ssh/*.pem")), laptop.home / "ray_bootstrap_key.pem")
     for target, source in AWS["file_mounts"].items():
@@ -82,5 +89,6 @@ def test_it_provisions_a_head_launches_spot_gpus_on_demand_and_keeps_the_head(la
     laptop("TMPDIR=/tmp ray stop --force; ray down -y ray_cluster.yaml")
     assert [it.state["Name"] for it in instances(ec2, "head")] == ["stopped"]
     assert "running" not in [it.state["Name"] for it in instances(ec2, "worker")]
+    assert "run `ray up` first" in laptop("python -m tuning.fetch ray_cluster.yaml --to ~/fetched", fails=True)
     laptop("ray up -y ray_cluster.yaml")
     assert [(it.id, it.state["Name"]) for it in instances(ec2, "head")] == [(head.id, "running")]
