@@ -69,7 +69,8 @@ def test_retuning_gives_each_variant_the_same_budget_from_an_untuned_start(copie
     assert (study.winner, len(study.trials)) == (finished.study.winner, len(finished.study.trials))
     assert any(note.startswith("Retuned: each variant had its own search of 3 trials") for note in answer["notes"])
     for variant, (key, search) in zip(answer["variants"], study.state.retunes.items(), strict=True):
-        trials = [record.result for record in study.trials_of(f"retune-search-{key}", search)]
+        records = sorted(study.trials_of(f"retune-search-{key}", search), key=lambda record: record.trial)
+        trials = [record.result for record in records]
         assert (len(trials), trials[0].unit.config.train.lr) == (3, 1e-3)
         assert all((it.unit.config.loss.alpha == 0) == (variant["name"] == "no_kl") for it in trials)
         assert all(it.test_f1 is None for it in trials)

@@ -12,7 +12,7 @@ from hcan.config import Config
 from hcan.data.dataset import Dataset
 from hcan.encoder.cache import prepare_features
 from tests.tuning.conftest import Workspace
-from tests.tuning.processes import started, watched
+from tests.tuning.processes import started, wait_until, watched
 from tuning.study import Study
 
 HOST = """
@@ -63,10 +63,15 @@ def hosted_cluster(tmp_path):
         yield ask
 
 
+def ran_side_by_side(study):
+    trials = [record.result for record in study.trials]
+    return any(one.started < other.started < one.ended for one in trials for other in trials)
+
+
 def test_a_search_waits_for_a_machine_uses_one_that_joins_and_survives_losing_one(tmp_path, make_encoder, empty_cache):
     (tmp_path / "space.yaml").write_text("loss.alpha: {low: 0, high: 1}\nmodel.width: 8\ntrain.epochs: 2")
     encoder = {"encoder.model": str(make_encoder()), "encoder.epochs": 1}
-    options = "--dataset demo --space space.yaml --trials 40 --seeds 1 --gpus-per-trial 1 --out study".split()  # noqa: SIM905
+    options = "--dataset demo --space space.yaml --trials 100 --seeds 1 --gpus-per-trial 1 --out study".split()  # noqa: SIM905
     options += [f"--set={key}={value}" for key, value in encoder.items()]
     with (
         hosted_cluster(tmp_path) as ask,
@@ -77,16 +82,14 @@ def test_a_search_waits_for_a_machine_uses_one_that_joins_and_survives_losing_on
         search.until("Encoder epoch 1")
         search.until("Trials run 1 at a time")
         ask("join")
-        search.until("trial 30:")
+        wait_until(lambda: ran_side_by_side(Study(tmp_path / "study")))
         ask("lose")
         search.ends()
         assert ask("count") == "2"  # the command has left the cluster running
 
     study = Study(tmp_path / "study")
-    trials = [record.result for record in study.trials]
-    assert any(a.started < b.started < a.ended for a in trials for b in trials)
     assert "and starts again" in search.log
-    assert [record.result.status for record in study.records] == ["finished"] * (40 + 9 + 2)
+    assert [record.result.status for record in study.records] == ["finished"] * (100 + 9 + 2)
     assert len({record.result.unit.key for record in study.records}) == len(study.records)
     assert {run.info.status for run in Workspace(tmp_path).mlflow_runs(experiment="demo")[1]} == {"FINISHED"}
 
