@@ -52,10 +52,6 @@ class Predictions:
         ]
         return own | dict(zip(names, ours, strict=True))
 
-    def records(self) -> list[dict[str, Any]]:
-        columns = self.columns()
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
     def scores(self) -> dict[str, dict[str, Any]]:
         """By split, or under "all". A label that the model lacks counts as a class that it always misses."""
         turns = self.conversations.content.turns

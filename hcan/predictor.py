@@ -18,6 +18,7 @@ from hcan.data.dataset import Dataset
 from hcan.data.features import Features
 from hcan.data.records import table_of
 from hcan.data.turns import SPLITS, Corpus
+from hcan.data.writing import rows_of
 from hcan.environment import choose_device
 from hcan.errors import UserError
 from hcan.files import check_format
@@ -79,7 +80,7 @@ class Predictor:
             if "dialogue" not in assign_roles(table.names, options, table.source):
                 options = replace(options, columns={**options.columns, "dialogue": ""})
             reader = Reader([table], options, table.source, self.needs)
-        return self.label(reader.read(), live).records()
+        return rows_of(self.label(reader.read(), live).columns())
 
     def label(self, conversations: Conversations, live: bool = False) -> Predictions:
         features, method = self.features_of(conversations.content), predict_live if live else predict

@@ -41,10 +41,8 @@ def estimate(request: Request, plan: SearchPlan, budget: Budget, seeds: int, ask
         slots = min(slots, MOST_TRIALS_PER_GPU * torch.cuda.device_count())
     slots = min(slots, asked.concurrency or slots)
 
-    proposer, first = (
-        Proposer(plan.model_copy(update={"sampler": "random"})),
-        plan.space.config(plan.space.first_trial()),
-    )
+    proposer = Proposer(plan.model_copy(update={"sampler": "random"}))
+    first = plan.space.config(plan.space.first_trial())
     configs = [
         it for number in range(min(budget.trials or 99, SAMPLED_CONFIGS)) if (it := proposer.propose(number, ()))
     ]
@@ -73,13 +71,9 @@ def estimate(request: Request, plan: SearchPlan, budget: Budget, seeds: int, ask
 
 
 def _duration(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 100
-        else f"{seconds / 60:.0f} min"
-        if seconds < 6000
-        else f"{seconds / 3600:.1f} h"
-    )
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 def _trial_epochs(most: int, whole_run: int) -> float:

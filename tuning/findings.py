@@ -45,10 +45,8 @@ def predictions(study: Study, runs: list[Record]) -> Integers:
 
 def ensemble_f1(study: Study, runs: list[Record]) -> dict[str, float]:
     """Of the mean of the runs' probabilities."""
-    each, splits = (
-        [study.probabilities(run) for run in runs],
-        {"dev": study.features.splits.dev, "test": held_out(study)},
-    )
+    each = [study.probabilities(run) for run in runs]
+    splits = {"dev": study.features.splits.dev, "test": held_out(study)}
     return {
         f"{name}_f1": metric_of(study)(split.labels, np.mean([it[name] for it in each], 0).argmax(1))
         for name, split in splits.items()

@@ -18,10 +18,13 @@ Columns = dict[str, list[Any]]
 EXCEL_ROWS, EXCEL_CELL = 1_048_576, 32_767
 
 
+def rows_of(columns: Columns) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
 def json_rows(columns: Columns) -> list[dict[str, Any]]:
     """With dates and the like as text, and NaN, which JSON lacks, as null."""
-    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return list(json.loads(json.dumps(rows, default=str), parse_constant=lambda _: None))
+    return list(json.loads(json.dumps(rows_of(columns), default=str), parse_constant=lambda _: None))
 
 
 def _flat(cell: Any) -> Any:
