@@ -22,16 +22,11 @@ from hcan.unit import Unit
 ENDLESS = {"train.epochs": 1000, "train.patience": 1000, "train.lr": 1e-4}
 
 
-def first_dialogues(split: Split, count: int) -> Split:
-    turns = split.lengths[:count].sum()
-    return Split(split.features[:turns], split.speakers[:turns], split.labels[:turns], split.lengths[:count])
-
-
 def long_dialogues(split: Split, count: int) -> Split:
     """The same rows, regrouped into two-speaker dialogues of 50 to 110 turns."""
     rng = np.random.default_rng(0)
     regrouped = replace(split, speakers=rng.integers(2, size=len(split.labels)), lengths=rng.integers(50, 111, count))
-    return first_dialogues(regrouped, count)
+    return regrouped.first(count)
 
 
 def ours(splits: Splits, config: Config, seed: int = 0) -> Training:
@@ -43,19 +38,19 @@ def cases(bench: Bench) -> Iterator[tuple[str, Splits, dict[str, Any]]]:
     for width in 64, 128:
         yield "MELD", meld, {"model.width": width}
         yield "EmoryNLP", emorynlp, {"model.width": width}
-        half = replace(meld, train=first_dialogues(meld.train, 512))
+        half = replace(meld, train=meld.train.first(512))
         yield "MELD, two LSTM layers", half, {"model.width": width, "model.lstm_layers": 2}
         yield "MELD, input noise", half, {"model.width": width, "loss.noise_site": "input"}
         yield "50-110 turns", replace(meld, train=long_dialogues(meld.train, 96)), {"model.width": width}
     for width, dialogues in (256, 320), (512, 128), (1024, 64):  # a whole epoch of the plain model takes minutes
-        yield "MELD", replace(meld, train=first_dialogues(meld.train, dialogues)), {"model.width": width}
+        yield "MELD", replace(meld, train=meld.train.first(dialogues)), {"model.width": width}
 
 
 def speed(bench: Bench) -> Rows:
     torch.set_num_threads(1)
     rows = []
     for name, splits, changes in cases(bench):
-        splits = replace(splits.without_test(), dev=first_dialogues(splits.dev, 2))  # validation is not timed
+        splits = replace(splits.without_test(), dev=splits.dev.first(2))  # validation is not timed
         config = DEFAULT.updated(ENDLESS | changes, name)
         training, baseline = ours(splits, config), plain.epochs(splits, config)
         in_turn = [(training.step().epochs[-1].train_seconds, next(baseline)[0]) for _ in range(1 + bench.repeats)]
@@ -87,7 +82,8 @@ def scale(bench: Bench) -> Rows:
         gigabytes = fresh.submit(_peak_gigabytes, meld).result()
 
     def tenfold(split: Split) -> Split:
-        return Split(*(np.concatenate([column] * 10) for column in vars(split).values()))
+        rows = np.tile(np.arange(len(split.labels)), 10)
+        return Split(split.features[rows], split.speakers[rows], split.labels[rows], np.tile(split.lengths, 10))
 
     def seconds(splits: Splits) -> float:
         start = time.perf_counter()

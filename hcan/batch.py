@@ -5,7 +5,7 @@ That is the order a recurrence reads. Only attention needs dialogue shape, and g
 `lanes` cells in which short dialogues share a lane.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -115,13 +115,53 @@ class Layout:
         return self.tensor(self._pairs_equal(self.speaker))
 
     @cached_property
+    def voice(self) -> NDArray[np.int64]:
+        """[rows]: a number from 0 for each speaker of each dialogue, dialogue by dialogue."""
+        return np.unique(self.dialogue * (self.speaker.max() + 1) + self.speaker, return_inverse=True)[1]
+
+    @cached_property
     def own_turns_before(self) -> NDArray[np.int64]:
         """[rows]: how often this speaker has already spoken in this dialogue."""
-        order = np.lexsort((self.speaker, self.dialogue))  # stable, so each speaker's turns stay in order
-        voice = (self.dialogue * (self.speaker.max() + 1) + self.speaker)[order]
-        counts = np.empty_like(order)
-        counts[order] = np.arange(len(order)) - np.searchsorted(voice, voice)
-        return counts
+        return _count_before(self.voice)
+
+    @cached_property
+    def speaker_number(self) -> NDArray[np.int64]:
+        """[rows]: 0 for whoever speaks first in the dialogue, 1 for the next new speaker, and so on."""
+        debuts = np.flatnonzero(self.own_turns_before == 0)
+        numbers = np.empty_like(debuts)
+        numbers[self.voice[debuts]] = _count_before(self.dialogue[debuts])
+        return numbers[self.voice]
+
+    @cached_property
+    def _padded_places(self) -> Tensor:
+        return self.tensor(self.dialogue * self.lengths[0] + self.turn)
+
+    def to_padded(self, values: Tensor) -> Tensor:
+        """[rows, ...] to [dialogues, turns, ...], with zeros after each dialogue's end."""
+        shape = len(self.lengths), int(self.lengths[0])
+        padded = values.new_zeros(shape[0] * shape[1], *values.shape[1:])
+        return padded.index_copy_(0, self._padded_places, values).view(*shape, *values.shape[1:])
+
+    def from_padded(self, padded: Tensor) -> Tensor:
+        return padded.flatten(0, 1).index_select(0, self._padded_places)
+
+
+def _count_before(values: NDArray[np.int64]) -> NDArray[np.int64]:
+    """For each value, how many equal ones precede it."""
+    order = np.argsort(values, kind="stable")
+    counts = np.empty_like(order)
+    counts[order] = np.arange(len(order)) - np.searchsorted(values[order], values[order])
+    return counts
+
+
+def lay_out(
+    starts: NDArray[np.int64], lengths: NDArray[np.int64], speakers: NDArray[np.int64], device: torch.device
+) -> tuple[Layout, NDArray[np.int64]]:
+    """For the dialogues at `starts` in `speakers`: their layout, and where each of its rows comes from."""
+    order = np.argsort(-lengths, kind="stable")
+    turn, dialogue = np.nonzero(np.arange(lengths.max())[:, None] < lengths[order])
+    rows = starts[order][dialogue] + turn
+    return Layout(dialogue, turn, speakers[rows], lengths[order], device), rows
 
 
 @dataclass(frozen=True)
@@ -131,6 +171,7 @@ class Batch:
     labelled: int  # how many rows have a label
     layout: Layout
     source_rows: NDArray[np.int64]  # [rows]: where each row is in its split
+    columns: Mapping[str, Tensor]  # further features, each [rows, size]
 
 
 class Dialogues:
@@ -139,17 +180,17 @@ class Dialogues:
     def __init__(self, split: Split, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
         self.split = split
         self.features = torch.tensor(split.features, device=device).to(dtype)
+        self.columns = {name: torch.tensor(it, device=device).to(dtype) for name, it in split.columns.items()}
         self.starts = np.cumsum(split.lengths) - split.lengths
 
     def batch(self, chosen: NDArray[np.int64]) -> Batch:
-        chosen = chosen[np.argsort(-self.split.lengths[chosen], kind="stable")]
-        lengths = self.split.lengths[chosen]
-        turn, dialogue = np.nonzero(np.arange(lengths[0])[:, None] < lengths)
-        rows = self.starts[chosen][dialogue] + turn
-        layout = Layout(dialogue, turn, self.split.speakers[rows], lengths, self.features.device)
-        labels = self.split.labels[rows]
-        features = self.features.index_select(0, layout.tensor(rows))
-        return Batch(features, layout.tensor(labels), int((labels != UNLABELLED).sum()), layout, rows)
+        layout, rows = lay_out(
+            self.starts[chosen], self.split.lengths[chosen], self.split.speakers, self.features.device
+        )
+        labels, index = self.split.labels[rows], layout.tensor(rows)
+        features = self.features.index_select(0, index)
+        columns = {name: values.index_select(0, index) for name, values in self.columns.items()}
+        return Batch(features, layout.tensor(labels), int((labels != UNLABELLED).sum()), layout, rows, columns)
 
     def shuffled(self, batch_size: int, rng: np.random.Generator) -> Iterator[Batch]:
         order = rng.permutation(len(self.starts))

@@ -10,14 +10,14 @@ from hcan.escaping import markdown
 from hcan.unit import Result
 
 CARD = """\
-# HCAN for {dataset}
+# {title} for {dataset}
 
 Labels each turn of a conversation as one of: {labels}.
 
 {needs}
 
 ```sh
-python -m hcan.predict THIS_FOLDER conversations.{suffix}
+python -m hcan.predict THIS_FOLDER conversations.{suffix}{allow}
 ```
 
 ## Scores
@@ -50,7 +50,14 @@ def model_card(description: dict[str, Any], results: Sequence[Result], features:
     else:
         size = description["feature_size"]
         needs = f"It was trained on ready features, and needs speakers and {size} features a turn of that kind."
-    if config.model.causal:
+    if columns := description.get("columns"):
+        needs += f" It also reads these columns: {', '.join(map(markdown, columns))}."
+    if config.model.is_own:
+        needs += (
+            f" Its backbone, `{config.model.backbone}`, is code that must be on your Python path. backbone/ has a copy;"
+            " read it before you allow it."
+        )
+    if config.model.looks_only_back:
         direction = "The model looks only backwards, so both test scores hold for a live chat."
     else:
         direction = "The model reads later turns too. For a live chat, expect the last score."
@@ -64,6 +71,8 @@ def model_card(description: dict[str, Any], results: Sequence[Result], features:
         for split in SPLITS
     ]
     words = {
+        "title": markdown(config.title),
+        "allow": f" --allow {config.model.backbone}" * config.model.is_own,
         "dataset": markdown(description["dataset"]),
         "labels": ", ".join(map(markdown, description["labels"])),
         "metric": markdown(config.train.metric),

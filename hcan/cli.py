@@ -60,16 +60,32 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--no-label": {"action": "append", "metavar": "TEXT", "help": "a label that means none, such as NA; repeatable"},
     "--encoding": {"help": "of text files that are not Unicode, such as cp1251"},
     "--encoder": {"help": "base (the default), paper, quick, or a Hugging Face name or folder"},
-    "--config": {"help": "paper, best (the study's winner) or a file"},
+    "--config": {"help": "paper, dialoguernn, dagerc, best (the study's winner) or a file"},
     "--set": {"action": "append", "default": [], "metavar": "KEY=VALUE", "help": "fix one config key; repeatable"},
     "--metric": {"help": "the F1 that decides: weighted (the default), macro or micro-without:CLASS"},
+    "--allow": {
+        "action": "append",
+        "default": [],
+        "metavar": "MODULE:CLASS",
+        "help": "import this backbone if a study or a model needs it (default: $HCAN_ALLOW); repeatable",
+    },
     "--seed": {"type": bounded(int, 0, 10**15), "metavar": "N", "help": "the root seed (default: 0)"},
     "--device": {"choices": ["auto", "cpu", "cuda"], "default": "auto", "help": "default: a GPU if there is one"},
     "--name": {"help": "the study in runs/DATA/NAME (default: named after the encoder)"},
     "--out": {"type": user_path, "metavar": "DIR", "help": "the study's folder, in place of runs/DATA/NAME"},
 }
 READING_OPTIONS = ("--data-dir", "--column", "--group-by", "--speakers", "--no-label", "--encoding")
-CONFIG_OPTIONS = ("--dataset", *READING_OPTIONS, "--encoder", "--config", "--set", "--metric", "--name", "--out")
+CONFIG_OPTIONS = (
+    "--dataset",
+    *READING_OPTIONS,
+    "--encoder",
+    "--config",
+    "--set",
+    "--metric",
+    "--allow",
+    "--name",
+    "--out",
+)
 
 
 class Parser(argparse.ArgumentParser):
@@ -95,6 +111,10 @@ def run(parser: Parser, command: Callable[[argparse.Namespace], Answer]) -> None
     signal.signal(signal.SIGTERM, interrupt)
     try:
         with redirect_stdout(sys.stderr):  # whatever a library prints must not spoil the answer
+            if allowed := getattr(arguments, "allow", None):
+                from hcan.plugins import allow
+
+                allow(*allowed)
             answer = command(arguments)
     except (UserError, OSError) as error:
         if os.environ.get("HCAN_DEBUG"):

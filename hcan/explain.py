@@ -24,12 +24,12 @@ def explain(model: Predictor, dialogue: Conversations) -> list[Turn]:
     if not model.config.model.eae:
         raise UserError("This model was trained with model.eae: false, so it weighs no earlier turns.")
     content, turns = dialogue.content, dialogue.content.turns
-    (batch,) = Dialogues(model.features_of(content).split(turns.split[0]), model.device).by_length()
+    (batch,) = Dialogues(model.features_of(dialogue).split(turns.split[0]), model.device).by_length()
     members = []
     for network in model.networks:
         assert network.eae
-        logits = network(batch.features, batch.layout)
-        by_head = network.eae.effective_weights(network.backbone(batch.features, batch.layout), batch.layout)
+        logits = network(batch)
+        by_head = network.eae.effective_weights(network.backbone(batch), batch.layout)
         members.append([by_head[0].mean(0), logits.predicted.softmax(1), logits.final.softmax(1)])
     weights, foretold, recognised = (torch.stack(part).mean(0).cpu().numpy() for part in zip(*members, strict=True))
 

@@ -7,10 +7,16 @@ from hcan.errors import UserError
 RUNS = Path("runs")
 STUDY_FILE = "study.json"
 BEST_FILE = "best.yaml"
+MODEL_FILE = "model.json"
 
 
 class NoWinnerError(UserError):
     """No search has finished where one was expected."""
+
+
+def is_stored(file: Path) -> bool:
+    """Whether it is inside a study's or a model's folder."""
+    return any((folder / name).exists() for folder in file.absolute().parents for name in (STUDY_FILE, MODEL_FILE))
 
 
 def dataset_name(argument: str) -> str:

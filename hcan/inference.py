@@ -8,23 +8,24 @@ import torch
 from numpy.typing import NDArray
 
 from hcan.batch import Batch, Dialogues
-from hcan.config import ModelConfig
+from hcan.config import Config
 from hcan.console import progress
+from hcan.data.splits import Sizes
 from hcan.model.network import HCAN
 
 Probabilities = NDArray[np.float32]  # [turns, classes], in the order of the split
 
 
-def load_network(weights: bytes, feature_size: int, classes: int, config: ModelConfig) -> HCAN:
+def load_network(weights: bytes, sizes: Sizes, config: Config) -> HCAN:
     with torch.random.fork_rng([]):  # a caller's own random numbers go on as they would have
-        network = HCAN(feature_size, classes, config)
+        network = HCAN(sizes, config)
     network.load_state_dict(safetensors.torch.load(weights))
     return network.eval()
 
 
 @torch.no_grad()
 def _probabilities(networks: Sequence[HCAN], batch: Batch) -> Probabilities:
-    each = [network.eval()(batch.features, batch.layout).final.softmax(1).cpu().numpy() for network in networks]
+    each = [network.eval()(batch).final.softmax(1).cpu().numpy() for network in networks]
     return np.asarray(np.mean(each, 0))
 
 

@@ -11,7 +11,7 @@ class Adam:
     """PyTorch's own update. `torch.optim.AdamW` would also import the compiler, at a second for each worker."""
 
     def __init__(self, weights: Iterable[Tensor], lr: float, weight_decay: float) -> None:
-        self.weights, self.lr, self.weight_decay = list(weights), lr, weight_decay
+        self.weights, self.lr, self.weight_decay = [it for it in weights if it.requires_grad], lr, weight_decay
         self.means = [torch.zeros_like(weight) for weight in self.weights]
         self.squares = [torch.zeros_like(weight) for weight in self.weights]
         self.steps = [torch.zeros((), device=weight.device) for weight in self.weights]

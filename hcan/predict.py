@@ -89,7 +89,7 @@ def explain_one(model: "Predictor", conversations: "Conversations", arguments: N
 
 
 if __name__ == "__main__":
-    parser = Parser("hcan.predict", __doc__, *READING_OPTIONS, "--device")
+    parser = Parser("hcan.predict", __doc__, *READING_OPTIONS, "--allow", "--device")
     add = parser.add_argument
     add("model", type=user_path, metavar="MODEL", help="a model's folder, or a study's")
     add("file", metavar="FILE", help="the conversations: anything that --dataset takes, with or without labels")

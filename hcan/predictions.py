@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hcan.data.columns import find_column
 from hcan.data.conversations import Conversations
 from hcan.data.turns import SPLITS
 from hcan.metrics import UNLABELLED, Metric, class_f1
@@ -26,12 +27,14 @@ class Predictions:
     labels: Sequence[str]
     metric: str
     probabilities: NDArray[np.float32]  # [turns, classes], in the order of the turns
+    further: Sequence[str] = ()  # columns of vectors that the backbone read
 
     @cached_property
     def _own_columns(self) -> dict[str, list[Any]]:
         """Over all the files, without the features. Where the files' names gave the split, a column says it."""
         tables, columns, start = self.conversations.tables, dict[str, list[Any]](), 0
         for table, skipped in zip(tables, self.conversations.feature_columns, strict=True):
+            skipped += tuple(find_column(table.names, name, name, table.source)[0] for name in self.further)
             own = dict(zip(_unique(table.names), table.columns, strict=True))
             own = {name: cells for index, (name, cells) in enumerate(own.items()) if index not in skipped}
             for name, cells in (({"split": [table.split] * len(table)} if table.split else {}) | own).items():

@@ -17,15 +17,17 @@ from hcan.data.conversations import Conversations, Reader
 from hcan.data.dataset import Dataset
 from hcan.data.features import Features
 from hcan.data.records import table_of
+from hcan.data.splits import Sizes
 from hcan.data.turns import SPLITS, Corpus
 from hcan.data.writing import rows_of
 from hcan.environment import choose_device
 from hcan.errors import UserError
 from hcan.files import check_format
+from hcan.folders import MODEL_FILE
 from hcan.inference import load_network, predict, predict_live
 from hcan.predictions import Predictions
 from hcan.presets import read_config_file
-from hcan.saved import DESCRIPTION_FILE, MODEL_FORMAT, describe_model, weight_files
+from hcan.saved import MODEL_FORMAT, describe_model, weight_files
 
 if TYPE_CHECKING:
     from hcan.encoder.network import Encoder
@@ -37,16 +39,15 @@ class Predictor:
         if not describe_model(self.folder) and describe_model(self.folder / "model"):  # a study
             self.folder /= "model"
         if not (description := describe_model(self.folder)):
-            raise UserError(f"{folder} is not a model folder: it has no readable {DESCRIPTION_FILE}.")
+            raise UserError(f"{folder} is not a model folder: it has no readable {MODEL_FILE}.")
         check_format(description.get("format"), MODEL_FORMAT, self.folder)
         self.device = choose_device(device)
         try:
             self.labels: list[str] = description["labels"]
-            self.feature_size: int = description["feature_size"]
+            self.sizes = Sizes(description["feature_size"], len(self.labels), dict(description.get("columns", {})))
             self.config = build_config([(str(self.folder), read_config_file(self.folder / "config.yaml"))])
-            sizes = self.feature_size, len(self.labels), self.config.model
             files = (self.folder / name for name in weight_files(description))
-            self.networks = [load_network(file.read_bytes(), *sizes).to(self.device) for file in files]
+            self.networks = [load_network(file.read_bytes(), self.sizes, self.config).to(self.device) for file in files]
         except (KeyError, TypeError, RuntimeError, SafetensorError, FileNotFoundError) as error:
             raise UserError(f"{self.folder} is damaged, so export it again: {str(error).splitlines()[0]}") from None
 
@@ -83,22 +84,30 @@ class Predictor:
         return rows_of(self.label(reader.read(), live).columns())
 
     def label(self, conversations: Conversations, live: bool = False) -> Predictions:
-        features, method = self.features_of(conversations.content), predict_live if live else predict
+        features, method = self.features_of(conversations), predict_live if live else predict
         present = [split for split in SPLITS if split in features.turns.split]
         parts = [method(self.networks, Dialogues(features.split(split), self.device)) for split in present]
-        return Predictions(conversations, self.labels, self.config.train.metric, np.concatenate(parts))
+        vectors = [name for name, size in self.sizes.columns.items() if size > 1]
+        return Predictions(conversations, self.labels, self.config.train.metric, np.concatenate(parts), vectors)
 
-    def features_of(self, content: Corpus | Features) -> Features:
+    def features_of(self, conversations: Conversations) -> Features:
+        columns = conversations.further(self.sizes.columns)
+        for name, size in self.sizes.columns.items():
+            if (found := columns[name].shape[1]) != size:
+                raise UserError(f"The model takes {size} numbers a turn in {name}, and these data have {found}.")
+        return replace(self._main_features(conversations.content), columns=columns)
+
+    def _main_features(self, content: Corpus | Features) -> Features:
         if isinstance(content, Features):
             if self.config.encoder:  # and these may be another encoder's
                 raise UserError("This model reads text, and these data have only features.")
-            if (size := content.vectors.shape[1]) != self.feature_size:
-                raise UserError(f"The model takes {self.feature_size} features a turn, and these data have {size}.")
+            if (size := content.vectors.shape[1]) != self.sizes.features:
+                raise UserError(f"The model takes {self.sizes.features} features a turn, and these data have {size}.")
             return content
         if not self.config.encoder:
             raise UserError(
                 f"This model was trained on ready features, so it cannot read text. It needs a `features` column with "
-                f"{self.feature_size} numbers a turn, from the encoder that made its training data."
+                f"{self.sizes.features} numbers a turn, from the encoder that made its training data."
             )
         return Features(content.turns, self._encoder.features(self._encoder.tokenize(content.texts)))
 

@@ -2,7 +2,7 @@
 
 import os
 from argparse import Namespace
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -57,6 +57,9 @@ class Request:
         if config.encoder is None and (encoder or any(key.startswith("encoder.") for key in self.overrides)):
             say(f"{self.dataset.argument} holds ready features, so no encoder runs on it.")
         return config
+
+    def with_config(self, source: str) -> "Request":
+        return replace(self, arguments=Namespace(**vars(self.arguments) | {"config": source}))
 
     def study(self) -> Path:
         """The folder that this request's work goes to."""

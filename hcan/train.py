@@ -1,6 +1,7 @@
 """Train one config on one seed, and score the test split at the epoch that did best on validation."""
 
 from argparse import Namespace
+from dataclasses import replace
 from statistics import median
 
 from hcan.cli import CONFIG_OPTIONS, Answer, Parser, bounded, run, user_path
@@ -19,6 +20,8 @@ def train(arguments: Namespace) -> Answer:
     if arguments.save:
         require_vacant(arguments.save)
 
+    columns = request.dataset.conversations.further(config.columns)
+
     import torch
 
     from hcan.encoder.cache import prepare_features
@@ -28,7 +31,7 @@ def train(arguments: Namespace) -> Answer:
     from hcan.unit import Unit
 
     device = choose_device(arguments.device)
-    features = prepare_features(request.dataset, config, arguments.device)
+    features = replace(prepare_features(request.dataset, config, arguments.device), columns=columns)
     if arguments.threads:
         torch.set_num_threads(arguments.threads)
     unit = Unit(config=config, data_hash=features.data_hash, seed=arguments.seed or 0, final=True)

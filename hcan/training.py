@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hcan.batch import Dialogues
-from hcan.data.splits import Splits
+from hcan.data.splits import Sizes, Splits
 from hcan.environment import describe_environment
 from hcan.errors import UserError
 from hcan.inference import predict
 from hcan.metrics import Metric
-from hcan.model.loss import Loss, cognitive_loss
+from hcan.model.loss import Loss, batch_loss
 from hcan.model.network import HCAN
 from hcan.optimizer import Adam
 from hcan.seeds import stream
@@ -34,6 +34,7 @@ class Resident:
     """Splits on a device, made once for any number of runs."""
 
     labels: tuple[str, ...]
+    sizes: Sizes
     train: Dialogues
     dev: Dialogues
     test: Dialogues | None
@@ -41,7 +42,7 @@ class Resident:
     @classmethod
     def of(cls, splits: Splits, device: torch.device) -> "Resident":
         test = Dialogues(splits.test, device) if splits.test else None
-        return cls(splits.labels, Dialogues(splits.train, device), Dialogues(splits.dev, device), test)
+        return cls(splits.labels, splits.sizes, Dialogues(splits.train, device), Dialogues(splits.dev, device), test)
 
 
 class Training:
@@ -54,7 +55,7 @@ class Training:
         self.outputs: Outputs | None = None
         self.unit, self.data, config = unit, data, unit.config
         self.metric = Metric(config.train.metric, data.labels)
-        self.model = HCAN(data.train.features.shape[1], len(data.labels), config.model, unit.seed).to(device)
+        self.model = HCAN(data.sizes, config, unit.seed).to(device)
         self.optimizer = Adam(self.model.parameters(), config.train.lr, config.train.weight_decay)
         self._batch_order = np.random.default_rng(stream(unit.seed, "batch order"))
         self._best_weights: dict[str, Tensor] = {}
@@ -71,7 +72,9 @@ class Training:
 
         best, limits = self.result.best_epoch, self.unit.config.train
         if self.unit.final and best == number:
-            self._best_weights = {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
+            self._best_weights = {
+                name: value.to("cpu", copy=True).contiguous() for name, value in self.model.state_dict().items()
+            }
         if number >= limits.epochs or number - best >= limits.patience:
             self._update(status="finished", test_f1=self._score_test() if self.unit.final else None)
         return self.result
@@ -87,7 +90,7 @@ class Training:
         for batch in self.data.train.shuffled(config.train.batch_size, self._batch_order):
             if not batch.labelled:
                 continue
-            loss = cognitive_loss(self.model, batch, config.loss)
+            loss = batch_loss(self.model, batch, config.loss)
             self.optimizer.minimise(loss.total)
             sums.add_(torch.stack(loss).detach(), alpha=batch.labelled)
             labelled += batch.labelled

@@ -10,6 +10,7 @@ import hcan
 from hcan.batch import Dialogues
 from hcan.config import Config, EncoderConfig
 from hcan.data.dataset import Dataset
+from hcan.data.splits import Sizes
 from hcan.inference import predict
 from hcan.model.network import HCAN
 from hcan.presets import resolve_config
@@ -36,14 +37,14 @@ def test_defaults_are_those_that_stored_keys_were_made_with():
 
 
 def test_weights_keep_their_stored_names_and_shapes():
-    weights = HCAN(6, 3, tiny_config({"model.lstm_layers": 2}).model).state_dict()
-    listed = "".join(f"{name} {list(weight.shape)}\n" for name, weight in weights.items())
-    assert listed == STUDY.with_name("weights.txt").read_text()
+    weights = HCAN(Sizes(6, 3), tiny_config({"model.lstm_layers": 2})).state_dict()
+    listed = {f"{name} {list(weight.shape)}" for name, weight in weights.items()}
+    assert listed == set(STUDY.with_name("weights.txt").read_text().splitlines())
 
 
 def test_a_model_of_format_1_predicts(tmp_path):
     study = Study(STUDY)
-    network = HCAN(6, 3, study.winner.model)
+    network = HCAN(Sizes(6, 3), study.winner)
     shutil.copytree(STUDY / "model", tmp_path / "model")
     safetensors.torch.save_file(network.state_dict(), tmp_path / "model/weights.safetensors")  # none are stored here
     found = hcan.load(tmp_path).label(Dataset(str(STUDY / "data/features.parquet")).conversations)

@@ -21,7 +21,7 @@ def ablate_all(arguments: Namespace) -> Answer:
     from hcan.request import read_requests
     from tuning.ablation import ablate
     from tuning.findings import Findings
-    from tuning.plan import SHIPPED_PLANS, load_plan, plan_file
+    from tuning.plan import SHIPPED_PLANS, hosts_in, load_plan, plan_file
     from tuning.reporting.files import refresh_report, write_ablation_tables
     from tuning.session import open_session
     from tuning.study import check_fit
@@ -29,19 +29,19 @@ def ablate_all(arguments: Namespace) -> Answer:
 
     if arguments.space and not arguments.retune:
         raise UserError("--space says what --retune searches. Add --retune N, or drop it.")
-    arguments.config = arguments.config or "best"
     path, planned = plan_file(arguments.plan), []
     name = next((name for name, shipped in SHIPPED_PLANS.items() if shipped == path), path.stem)
     for request in read_requests(arguments):
-        variants = load_plan(path, request.config)
-        check_fit(request.study(), request.dataset, request.config)
-        planned.append((request, variants, retuning_of(request, variants) if arguments.retune else None))
+        bases = bases_of(request, hosts_in(path))
+        variants = load_plan(path, *(base.config for base in bases))
+        check_fit(bases[0].study(), request.dataset, bases[0].config)
+        planned.append((bases[0], variants, retuning_of(bases, variants) if arguments.retune else None))
 
     answers = {}
     with ExitStack() as exits:
         cluster = cluster_from(arguments, exits)
         for request, variants, retuning in planned:
-            with open_session(request, cluster) as session:
+            with open_session(request, cluster, [it.config for it in variants]) as session:
                 study = session.study
                 key = ablate(session, name, variants, root_seed(arguments, study), arguments.seeds, retuning)
                 findings = Findings(study, key)
@@ -50,28 +50,35 @@ def ablate_all(arguments: Namespace) -> Answer:
     return combine(answers)
 
 
-def retuning_of(request: "Request", variants: list["Variant"]) -> "Retuning":
-    """Every variant starts from the untuned default, since the base config may have been tuned for the full model."""
-    from hcan.folders import STUDY_FILE
-    from hcan.presets import resolve_config
-    from tuning.ablation import Retuning
-    from tuning.space import Space, load_space, space_file
-    from tuning.study import Study
+def bases_of(request: "Request", hosts: list[str]) -> list["Request"]:
+    """The request once for each base config: the user's if they name one, or else the plan's hosts or the winner."""
+    if request.arguments.config or (hosts and "model.backbone" in request.overrides):
+        return [request]
+    bases = [request.with_config(source) for source in hosts or ["best"]]
+    if len({(base.config.encoder, base.config.train.metric) for base in bases}) > 1:
+        raise UserError(
+            "The plan's hosts differ in their encoder or metric. Choose for all with --encoder and --metric."
+        )
+    return bases
 
-    argument, kind = request.arguments.space, request.dataset.kind
-    plan = Study(request.study()).state.plan if not argument and (request.study() / STUDY_FILE).exists() else None
-    if plan:
-        space = Space(base=request.config, dimensions=plan.space.dimensions).fixing(request.overrides, "--set")
-    else:
-        space = load_space(space_file(argument, kind), request.config, request.overrides)
-    space = space.starting_from(resolve_config(None, official=kind, default_encoder=None))
-    return Retuning(request.arguments.retune, [space.fixing(it.changes, f"variant {it.name}") for it in variants])
+
+def retuning_of(bases: list["Request"], variants: list["Variant"]) -> "Retuning":
+    from tuning.ablation import Retuning, space_for
+
+    by_host = {base.config.model.backbone_title: base for base in bases}
+    spaces = [space_for(variant, by_host[variant.host] if variant.host else bases[0]) for variant in variants]
+    return Retuning(bases[0].arguments.retune, spaces)
 
 
 if __name__ == "__main__":
     parser = training_parser("tuning.ablate", __doc__, seeds=10, least_seeds=2)
     add = parser.add_argument
-    add("--plan", default="default", metavar="FILE", help="the variants: default (the paper's), fine, or a file")
+    add(
+        "--plan",
+        default="default",
+        metavar="FILE",
+        help="the variants: default (the paper's), fine, plugins, or a file",
+    )
     add("--retune", type=bounded(int, 1), metavar="N", help="first give every variant a search of N trials")
     add("--space", metavar="FILE", help="what --retune searches (default: the study's space, or the data set's)")
     run(parser, ablate_all)

@@ -3,9 +3,13 @@
 from contextlib import nullcontext
 from dataclasses import dataclass
 
+from hcan.config import BACKBONE
 from hcan.console import say
 from hcan.errors import UserError
 from hcan.files import digest
+from hcan.folders import STUDY_FILE
+from hcan.presets import HOSTS, resolve_config
+from hcan.request import Request
 from tuning.effects import scored_dialogues
 from tuning.final import require_finished
 from tuning.findings import Findings, held_out
@@ -13,14 +17,32 @@ from tuning.record import Ablation, Budget, SearchPlan, Variant
 from tuning.searches import SearchLog
 from tuning.selection import choose_winner
 from tuning.session import Session
-from tuning.space import Space
+from tuning.space import Space, load_space, space_file
+from tuning.study import Study
 from tuning.work import Job
+
+SWITCHES = ("model.eae", "loss.adversarial")
 
 
 @dataclass(frozen=True)
 class Retuning:
     trials: int
     spaces: list[Space]  # one for each variant
+
+
+def space_for(variant: Variant, request: Request) -> Space:
+    """It starts from the untuned default, since the base config may have been tuned for the full model."""
+    argument, kind, backbone = request.arguments.space, request.dataset.kind, request.config.model.backbone
+    # A part that only this variant has must not lose its keys for being off in the base.
+    base = request.config.updated({key: True for key in SWITCHES if variant.changes.get(key)}, variant.name)
+    plan = Study(request.study()).state.plan if not argument and (request.study() / STUDY_FILE).exists() else None
+    if plan and plan.space.base.model.backbone == backbone and not variant.host:
+        space = Space(base=base, dimensions=plan.space.dimensions).fixing(request.overrides, "--set")
+    else:
+        space = load_space(space_file(argument, kind, backbone), base, {BACKBONE: backbone} | request.overrides)
+    preset = backbone if backbone in HOSTS else None
+    untuned = resolve_config(preset, official=kind, default_encoder=None, overrides={BACKBONE: backbone})
+    return space.starting_from(untuned).fixing(variant.changes, f"variant {variant.name}")
 
 
 def ablate(
@@ -45,15 +67,17 @@ def ablate(
             ablation = Ablation(plan=plan, variants=variants, root_seed=root, seeds=seeds)
             ablation = _retuned(session, ablation, logs, retuning.trials) if retuning else ablation
         _store(session, key, ablation := ablation.model_copy(update={"seeds": seeds}))
-        reference = ablation.variants[0].config
+        references = [it.config for it in ablation.references]
         jobs = [
-            Job(study.unit(it.config, seed, final=True), key, f"{it.name}, seed {seed}", weights=it.config == reference)
+            Job(
+                study.unit(it.config, seed, final=True), key, f"{it.name}, seed {seed}", weights=it.config in references
+            )
             for seed in ablation.seed_list(seeds)
             for it in ablation.variants
         ]
         require_finished(session.run_jobs("ablate", jobs))
         _store(session, key, ablation.model_copy(update={"looks": sorted({*ablation.looks, seeds})}))
-        study.update(headline=study.state.headline or reference)
+        study.update(headline=study.state.headline or references[0])
     return key
 
 

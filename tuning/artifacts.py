@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from hcan.config import Config
 from hcan.errors import UserError
 from hcan.files import atomic, share_folder, write_text
-from hcan.folders import BEST_FILE
+from hcan.folders import BEST_FILE, MODEL_FILE
 from hcan.saved import describe_model, write_model
 from tuning.record import STUDY_FORMAT, Record, retrain_stage
 from tuning.study import Study
@@ -51,13 +51,17 @@ def export_model(study: Study, config: Config, folder: Path, ensemble: bool = Fa
     runs = study.final_runs(config, with_weights=True) if ensemble else [_exported_run(study, config)]
     if ensemble and len(runs) < 2:
         raise UserError("An ensemble needs several final seeds. Add some with python -m tuning.retrain --seeds 5.")
+    if not ensemble and _is_current(written := final_folder(study, config) / "model", study, config):
+        with atomic(folder) as draft:  # which needs no scoring, and so no import of a user's backbone
+            share_folder(written, draft)
+        return
     name = study.header.dataset + " (synthetic)" * (study.header.kind == "demo")
     write_model(folder, name, [(run.result, study.weights(run)) for run in runs], study.features)
 
 
 def _discard(model: Path) -> None:
     """The record can make it again. Its description goes first, so that no remnant passes for a model."""
-    (model / "model.json").unlink(missing_ok=True)
+    (model / MODEL_FILE).unlink(missing_ok=True)
     shutil.rmtree(model, ignore_errors=True)
 
 

@@ -4,6 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from statistics import mean, median
 
@@ -36,6 +37,7 @@ OVERHEAD_SECONDS = 20  # starting Ray, the model's files, the report and MLflow
 def estimate(request: Request, plan: SearchPlan, budget: Budget, seeds: int, asked: Resources) -> Answer:
     understood, device = overview(request.dataset), choose_device("cpu" if asked.gpus_per_trial == 0 else asked.device)
     features, encoder_seconds = _features(request, device)
+    features = replace(features, columns=request.dataset.conversations.further(plan.space.base.columns))
     slots = max((os.cpu_count() or 1) // asked.threads, 1)
     if device.type == "cuda":
         slots = min(slots, MOST_TRIALS_PER_GPU * torch.cuda.device_count())
@@ -126,9 +128,8 @@ def _epoch_seconds(config: Config, features: Features, device: torch.device) -> 
     share = min(TIMED_BATCHES * config.train.batch_size / len(splits.train.lengths), 1)
 
     def part(split: Split) -> Split:
-        lengths = split.lengths[: math.ceil(share * len(split.lengths))]
-        rows = slice(lengths.sum())
-        return Split(split.features[rows], split.speakers[rows], split.labels[rows].clip(0), lengths)
+        first = split.first(math.ceil(share * len(split.lengths)))
+        return replace(first, labels=first.labels.clip(0))
 
     sample = Splits(splits.labels, part(splits.train), part(splits.dev), None)
     training = Training(Unit(config=config, data_hash="", seed=0), Resident.of(sample, device))

@@ -42,7 +42,7 @@ def export(arguments: Namespace) -> Answer:
 
 
 if __name__ == "__main__":
-    parser = Parser("tuning.export", __doc__, "--dataset", *READING_OPTIONS, "--encoder", "--name", "--out")
+    parser = Parser("tuning.export", __doc__, "--dataset", *READING_OPTIONS, "--encoder", "--allow", "--name", "--out")
     parser.add_argument("--to", type=user_path, metavar="FILE", help="write the config to this .yaml or .json file")
     parser.add_argument("--model", type=user_path, metavar="DIR", help="write the model to this new folder")
     parser.add_argument("--ensemble", action="store_true", help="all final seeds, not the best on validation")

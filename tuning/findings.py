@@ -71,8 +71,12 @@ def headline_config(study: Study) -> Config | None:
 
 def trained_models(study: Study) -> dict[str, list[Record]]:
     config = headline_config(study)
-    models = {"HCAN": config, "No context": config and no_context_config(config)}
+    models = {config.title: config, "No context": no_context_config(config)} if config else {}
     return {name: runs for name, it in models.items() if (runs := study.final_runs(it))}
+
+
+def headline_runs(study: Study) -> list[Record]:
+    return study.final_runs(headline_config(study))
 
 
 def encoder_note(study: Study) -> str:
@@ -110,51 +114,66 @@ class Findings:
 
     @cached_property
     def scores(self) -> dict[str, Score]:
-        """By variant, the reference first."""
-        study, runs, (reference, *others) = self.study, self.runs, self.ablation.variants
-        theirs, scores = predictions(study, runs[reference.name]), {reference.name: Score.of(runs[reference.name])}
-        for variant in others:
-            ours = predictions(study, runs[variant.name])
-            effect = paired_effect(metric_of(study), held_out(study), ours, theirs, len(others))
-            scores[variant.name] = Score.of(runs[variant.name], effect)
-        return scores
+        """By variant, in the plan's order."""
+        study, pairs = self.study, self.ablation.pairs
+        predicted = {name: predictions(study, runs) for name, runs in self.runs.items()}
+        effects = {
+            it.name: paired_effect(
+                metric_of(study), held_out(study), predicted[it.name], predicted[reference.name], len(pairs)
+            )
+            for it, reference in pairs
+        }
+        return {name: Score.of(runs, effects.get(name)) for name, runs in self.runs.items()}
 
     def is_slight(self, variant: Variant) -> bool:
-        reference = self.ablation.variants[0]
-        return variant is not reference and is_slight(variant, reference.config)
+        reference = self.ablation.reference_of(variant)
+        return variant is not reference and is_slight(variant, reference)
+
+    @property
+    def references(self) -> str:
+        names = [it.name for it in self.ablation.references]
+        return f"the same host's first row ({', '.join(names)})" if names[1:] else names[0]
 
     @property
     def notes(self) -> list[str]:
-        ablation, (reference, *others) = self.ablation, self.ablation.variants
-        winner = self.study.winner
-        standing = f", and {'is' if reference.config == winner else 'is not'} the study's winner" if winner else ""
+        ablation, count = self.ablation, len(self.ablation.pairs)
         return [
             f"Test {self.study.header.metric} F1, mean ± SD of {ablation.seeds_shown} paired seeds. Δ is against "
-            f"{reference.name}; its {1 - FALSE_VERDICTS:.0%} interval covers seeds and the sampling of test dialogues, "
-            f"and is corrected for {len(others)} comparison{'s' * (len(others) > 1)}.",
-            f"{reference.name} is config {reference.config.key}, of width {reference.config.model.width}{standing}.",
+            f"{self.references}; its {1 - FALSE_VERDICTS:.0%} interval covers seeds and the sampling of test "
+            f"dialogues, and is corrected for {count} comparison{'s' * (count > 1)}.",
+            *map(self._describe, ablation.references),
             *self._tuning_notes(),
             encoder_note(self.study),
             *(self._seed_warnings() or ["No seeds were added after a first look."]),
         ]
 
+    def _describe(self, reference: Variant) -> str:
+        config, winner = reference.config, self.study.winner
+        size = f"with {config.model.backbone}" if config.model.is_own else f"of width {config.model.width}"
+        standing = f", and {'is' if config == winner else 'is not'} the study's winner" if winner else ""
+        return f"{reference.name} is config {config.key}, {size}{standing}."
+
     def _tuning_notes(self) -> list[str]:
-        ablation, reference = self.ablation, self.ablation.variants[0].name
+        ablation = self.ablation
         if ablation.retune_trials:
             budget = f"{'up to ' * ablation.spaces_ran_out}{ablation.retune_trials} trials"
             tuning = f"Retuned: each variant had its own search of {budget}. Its luck is not in the interval."
             consequence = "its Δ is mostly the luck of that search"
         else:
+            reference = "its host" if ablation.references[1:] else self.references
             tuning = f"Not retuned: every variant keeps the other settings of {reference}."
             consequence = "it tests little"
-        slight = filter(self.is_slight, ablation.variants)
-        return [tuning, *(f"{it.name} changes next to nothing in {reference}, so {consequence}." for it in slight)]
+        slight = [(it.name, reference.name) for it, reference in ablation.pairs if self.is_slight(it)]
+        return [
+            tuning,
+            *(f"{it} changes next to nothing in {reference}, so {consequence}." for it, reference in slight),
+        ]
 
     def _seed_warnings(self) -> list[str]:
         """Every way in which these seeds could have been picked for what they show, under whatever plan."""
 
         def pairs(ablation: Ablation) -> set[tuple[str, str]]:
-            return {(ablation.variants[0].config.key, variant.config.key) for variant in ablation.variants[1:]}
+            return {(variant.config.key, reference.config.key) for variant, reference in ablation.pairs}
 
         ablation, warnings = self.ablation, []
         related = {key: it for key, it in self.study.state.ablations.items() if pairs(it) & pairs(ablation)}
@@ -189,7 +208,7 @@ def compare_studies(studies: list[Study]) -> list[Comparison]:
     def task(study: Study) -> tuple[object, ...]:
         return metric_of(study), held_out(study).labels.tobytes(), held_out(study).lengths.tobytes()
 
-    scored = [(study, runs) for study in studies if len(runs := trained_models(study).get("HCAN", [])) > 1]
+    scored = [(study, runs) for study in studies if len(runs := headline_runs(study)) > 1]
     pairs = [pair for pair in combinations(scored, 2) if task(pair[0][0]) == task(pair[1][0])]
     comparisons = []
     for (first, theirs), (second, ours) in pairs:

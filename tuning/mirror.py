@@ -13,6 +13,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, ViewType
 
 from hcan.files import atomic, cache_folder, digest
+from hcan.folders import MODEL_FILE
 from tuning.artifacts import stage_files
 from tuning.findings import Findings
 from tuning.record import Ablation, Record, Stage
@@ -195,7 +196,7 @@ def ensure_sqlite_store(path: Path) -> None:
 
 
 def _fingerprint(path: Path) -> str:
-    return digest((path / "model.json" if path.is_dir() else path).read_bytes().hex())
+    return digest((path / MODEL_FILE if path.is_dir() else path).read_bytes().hex())
 
 
 def _metrics(values: dict[str, Any], moment: float, step: int = 0) -> list[Metric]:

@@ -8,10 +8,15 @@ from typing import Any
 from hcan.config import Config, flatten
 from hcan.errors import UserError
 from hcan.files import read_yaml
+from hcan.presets import allow_named
 from tuning.record import Variant
 from tuning.space import SHIPPED, check_variable, is_idle
 
-SHIPPED_PLANS = {"default": SHIPPED / "ablation.yaml", "fine": SHIPPED / "ablation_fine.yaml"}
+SHIPPED_PLANS = {
+    "default": SHIPPED / "ablation.yaml",
+    "fine": SHIPPED / "ablation_fine.yaml",
+    "plugins": SHIPPED / "ablation_plugins.yaml",
+}
 REFERENCE = "full"
 MAX_NAME_LENGTH = 100
 SLIGHT_WEIGHT = 0.02  # of a loss term, where cross-entropy has 1
@@ -24,18 +29,42 @@ def plan_file(argument: str) -> Path:
     return path if path.is_file() else SHIPPED_PLANS[argument]
 
 
-def load_plan(path: Path, base: Config) -> list[Variant]:
-    """The reference comes first: it is the variant without changes, which is added if the plan has none."""
-    variants = [variant for name, entry in read_yaml(path).items() for variant in _expand(str(name), entry, base, path)]
-    reference = next((it for it in variants if not it.changes), Variant(name=REFERENCE, changes={}, config=base))
-    variants = [reference, *(variant for variant in variants if variant is not reference)]
+def _read(path: Path) -> tuple[list[str], dict[str, Any]]:
+    entries = read_yaml(path)
+    hosts = entries.pop("hosts") if isinstance(entries.get("hosts"), list) else []
+    return [str(beside if (beside := path.parent / str(host)).is_file() else host) for host in hosts], entries
+
+
+def hosts_in(path: Path) -> list[str]:
+    """The base configs of a plan that has several, each as --config takes it."""
+    return _read(path)[0]
+
+
+def load_plan(path: Path, *bases: Config) -> list[Variant]:
+    """A reference comes before its variants.
+
+    It is the one without changes, which is added if the plan has none. In a plan with hosts, it is the first.
+    """
+    (hosts, entries), variants = _read(path), []
+    for base in bases:
+        own = [variant for name, entry in entries.items() for variant in _expand(str(name), entry, base, path)]
+        if hosts:
+            variants += [_on_host(variant, base.model.backbone_title) for variant in own]
+        else:
+            reference = next((it for it in own if not it.changes), Variant(name=REFERENCE, changes={}, config=base))
+            variants += [reference, *(variant for variant in own if variant is not reference)]
+    if len(variants) < 2 * len(bases):
+        raise UserError(f"{path}: no variant changes anything. Add one, such as `no_kl: {{loss.alpha: 0}}`.")
     name, uses = Counter(variant.name for variant in variants).most_common(1)[0]
     if uses > 1:
         hint = f" `{REFERENCE}` is the base config, which --config and --set change." * (name == REFERENCE)
         raise UserError(f"{path}: two variants are called {name}. Rename one.{hint}")
-    if len(variants) < 2:
-        raise UserError(f"{path}: no variant changes anything. Add one, such as `no_kl: {{loss.alpha: 0}}`.")
     return variants
+
+
+def _on_host(variant: Variant, host: str) -> Variant:
+    sweep = variant.sweep and (f"{host} {variant.sweep[0]}", variant.sweep[1])
+    return variant.model_copy(update={"name": f"{host} {variant.name}", "host": host, "sweep": sweep})
 
 
 def _expand(name: str, entry: Any, base: Config, path: Path) -> Iterator[Variant]:
@@ -47,6 +76,7 @@ def _expand(name: str, entry: Any, base: Config, path: Path) -> Iterator[Variant
     changes = flatten(entry, source)
     for key in changes:
         check_variable(key, source)
+    allow_named(changes)
     swept = [key for key, value in changes.items() if isinstance(value, list)]
     if len(swept) > 1 or any(not changes[key] for key in swept):
         raise UserError(f"{source}: a sweep takes one key, with a list of at least one value.")
@@ -60,9 +90,12 @@ def _expand(name: str, entry: Any, base: Config, path: Path) -> Iterator[Variant
         )
 
 
-def is_slight(variant: Variant, reference: Config) -> bool:
+def is_slight(variant: Variant, reference: Variant) -> bool:
     """Whether the variant's changes leave the reference all but the same computation."""
-    configs = reference, reference.updated(variant.changes, variant.name)
+    if variant.config.model.backbone != reference.config.model.backbone:
+        return False
+    changes = {key: variant.config.flat()[key] for key in {**reference.changes, **variant.changes}}
+    configs = reference.config, reference.config.updated(changes, variant.name)
     (old_alpha, old_beta), (new_alpha, new_beta) = (config.loss.weights for config in configs)
     old, new = (config.flat() for config in configs)
     changed = {key for key in old if old[key] != new[key] and not (is_idle(key, old) and is_idle(key, new))}

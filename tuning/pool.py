@@ -27,7 +27,7 @@ class Pool:
         self._polled: tuple[float, Machines] = -math.inf, []
         self._least_gpus = 0.0  # raised whenever a trial runs out of memory
         self._announced: Share | None = None
-        self._sent: dict[str, list[object]] = {}
+        self._sent: tuple[Features | None, list[object]] = None, []
         self._waited_seconds = 0.0
         if not any(machine.get("CPU") for machine in self._reachable):  # a bare head, whose workers have yet to join
             self._wait(with_gpu=False)
@@ -101,9 +101,9 @@ class Pool:
             growth = f" (up to {self.most_slots} as workers join)" * (self.most_slots > self.slots)
             say(f"Trials run {self.slots} at a time{growth}, each with {self.share}")
             self._announced = self.share
-        if features.data_hash not in self._sent:  # all stages share them, so Ray copies them to each machine once
-            self._sent = {features.data_hash: [ray.put(features.splits.without_test()), ray.put(features.splits.test)]}
-        run_on_ray(work, self._sent[features.data_hash][: 1 + with_test], self)
+        if self._sent[0] is not features:  # all stages share them, so Ray copies them to each machine once
+            self._sent = features, [ray.put(features.splits.without_test()), ray.put(features.splits.test)]
+        run_on_ray(work, self._sent[1][: 1 + with_test], self)
 
     def enlarge(self, too_small: Share) -> None:
         """For all trials from now on: the estimate was wrong, and the next large config would run out too."""

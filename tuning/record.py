@@ -113,6 +113,7 @@ class Variant(Value):
     changes: dict[str, Any]
     config: Config  # the base with those changes, or the winner of the variant's own search
     sweep: tuple[str, str] | None = None  # the name and key of the sweep that it is a point of
+    host: str | None = None  # where the plan has hosts; the first variant of each is the reference of the others
 
 
 class Ablation(Value):
@@ -127,6 +128,18 @@ class Ablation(Value):
     @property
     def seeds_shown(self) -> int:
         return max(self.looks, default=0)
+
+    def reference_of(self, variant: Variant) -> Variant:
+        return next(it for it in self.variants if it.host == variant.host)
+
+    @property
+    def references(self) -> list[Variant]:
+        return [it for it in self.variants if it is self.reference_of(it)]
+
+    @property
+    def pairs(self) -> list[tuple[Variant, Variant]]:
+        """Each comparison, as (variant, reference)."""
+        return [(it, self.reference_of(it)) for it in self.variants if it is not self.reference_of(it)]
 
     def seed_list(self, count: int) -> list[int]:
         return seeds_for("final", self.root_seed, count)

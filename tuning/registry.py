@@ -47,13 +47,16 @@ def _write_wrapping(target: Path, folder: Path, model: Model) -> None:
     content = (
         ColSpec("string", "text") if (folder / "encoder").exists() else ColSpec(Array(DataType.double), "features")
     )
-    labels = describe_model(folder)["labels"]
+    description = describe_model(folder)
+    labels, vector = description["labels"], Array(DataType.double)
+    further = [ColSpec(vector if size > 1 else "double", name) for name, size in description.get("columns", {}).items()]
     model.signature = ModelSignature(
         Schema(
             [
                 ColSpec("string", "dialogue_id"),
                 ColSpec("string", "speaker"),
                 content,
+                *further,
                 ColSpec("long", "turn", required=False),
             ]
         ),

@@ -23,7 +23,7 @@ def retrain_all(arguments: Namespace) -> Answer:
     with ExitStack() as exits:
         cluster = cluster_from(arguments, exits)
         for request in requests:
-            with open_session(request, cluster) as session:
+            with open_session(request, cluster, [request.config]) as session:
                 final = retrain(session, request.config, root_seed(arguments, session.study), arguments.seeds)
                 summary = conclude(session.study, final)
             data = {"config": final.config.document()} | summary.data

@@ -44,7 +44,8 @@ def _distribution(dimension: Choice | Range) -> BaseDistribution:
 
 def relative_cost(config: Config) -> float:
     """Roughly the time of an epoch. It comes from the config alone, so that the hardware never steers a search."""
-    layers, loss = config.model.lstm_layers, config.loss
+    loss = config.loss
+    layers: int = config.flat()["backbone.layers" if config.model.backbone == "dagerc" else "model.lstm_layers"]
     passes = 2 if loss.noise_site == "input" and loss.beta > 0 and loss.adversarial else 1
     return passes * (config.model.width**2 * (2 + layers) / 3 + 6000 * (1 + layers))  # products, and fixed overhead
 

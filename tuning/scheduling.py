@@ -15,6 +15,7 @@ from ray.tune.search import Searcher
 
 from hcan.errors import UserError
 from hcan.files import code_version
+from hcan.plugins import imported_sources
 from tuning.dispatch import Capacity, Dispatcher
 from tuning.work import Work
 from tuning.worker import Worker
@@ -111,8 +112,9 @@ def run_on_ray(work: Work, sent: list[Any], capacity: Capacity) -> None:
     os.environ.update(TUNE_SETTINGS)
     dispatcher = Dispatcher(work, capacity)
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+        worker = tune.with_parameters(Worker, sent=sent, code=code_version(), backbones=imported_sources())
         tuner = tune.Tuner(
-            tune.with_resources(tune.with_parameters(Worker, sent=sent, code=code_version()), _resources),
+            tune.with_resources(worker, _resources),
             tune_config=tune.TuneConfig(
                 search_alg=_Feeder(dispatcher),
                 scheduler=_Judge(dispatcher),

@@ -29,7 +29,8 @@ def search(arguments: Namespace) -> Answer:
 
     plans = []
     for request in read_requests(arguments):  # a mistake about the last data set must not wait for the first
-        space = load_space(space_file(arguments.space, request.dataset.kind), request.config, request.overrides)
+        path = space_file(arguments.space, request.dataset.kind, request.config.model.backbone)
+        space = load_space(path, request.config, request.overrides)
         check_fit(request.study(), request.dataset, request.config)
         plan = SearchPlan(space=space, seed=arguments.seed or 0, sampler=arguments.sampler, cold=arguments.cold)
         default_trials = DEMO_TRIALS if request.dataset.kind == "demo" else DEFAULT_TRIALS
@@ -45,7 +46,7 @@ def search(arguments: Namespace) -> Answer:
 
                 answers[request.dataset.name] = estimate(request, plan, budget, arguments.seeds, cluster.resources)
                 continue
-            with open_session(request, cluster) as session:
+            with open_session(request, cluster, [plan.space.base]) as session:
                 spent_seconds = time.monotonic() - start - session.encoding_seconds
                 selection = choose_winner(session, SearchLog(session.study), plan, budget, spent_seconds)
                 search_seconds = time.monotonic() - start
@@ -66,7 +67,7 @@ def search(arguments: Namespace) -> Answer:
 def parser() -> Parser:
     parser = training_parser("tuning.search", __doc__)
     add = parser.add_argument
-    add("--space", metavar="FILE", help="the search space (default: the data set's own)")
+    add("--space", metavar="FILE", help="the search space (default: the backbone's or the data set's own)")
     add("--trials", type=bounded(int, 1), metavar="N", help=f"default: {DEFAULT_TRIALS}, or no limit with --time")
     add("--time", type=duration, help="limit for search and confirm together, such as 90s, 20m or 2h")
     add("--cold", action="store_true", help="do not start with the prepared first trial")

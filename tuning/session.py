@@ -114,13 +114,20 @@ def describe(record: Record) -> str:
 
 
 @contextmanager
-def open_session(request: Request, cluster: Cluster) -> Iterator[Session]:
+def open_session(request: Request, cluster: Cluster, configs: Sequence[Config] = ()) -> Iterator[Session]:
+    """`configs` cover the backbones that will be trained."""
     folder = request.study()
+    columns = request.dataset.conversations.further({name for config in configs for name in config.columns})
     with locked(folder):
         if cluster.resources != Resources() and not (folder / STUDY_FILE).exists():
             _ = cluster.pool  # a mistake in these options should not wait for the encoder
         start = time.monotonic()
         study = open_study(folder, request.dataset, request.config, cluster.resources.device, cluster.encode)
         encoding_seconds = time.monotonic() - start if request.config.encoder else 0
+        study.add_columns(columns)
+        for config in {config.model.backbone: config for config in configs[::-1] if config.model.is_own}.values():
+            from hcan.model.network import HCAN
+
+            HCAN(study.features.splits.sizes, config)  # a mistake in it shows here, once, and not in every trial
         with Tracker(study) as tracker:
             yield Session(study, cluster, tracker, encoding_seconds)

@@ -8,9 +8,19 @@ from typing import Any
 
 from pydantic import ConfigDict, StrictBool, ValidationError
 
-from hcan.config import KEY_TYPES, Config, check_key, flatten
+from hcan.config import (
+    BACKBONE,
+    BACKBONE_CODE,
+    BACKBONE_TITLES,
+    Config,
+    check_backbone_setting,
+    check_key,
+    flatten,
+    is_backbone_setting,
+)
 from hcan.errors import UserError
 from hcan.files import read_yaml
+from hcan.presets import HOSTS, allow_named
 from hcan.unit import Value
 
 SHIPPED = Path(__file__).parents[1] / "search_spaces"
@@ -26,6 +36,12 @@ IDLE_WHEN: dict[str, list[tuple[str, Any]]] = {
         for key in ("model.ia_heads", "model.gaussian", "model.intra", "model.inter", "loss.alpha")
     },
     **{key: [("loss.beta", 0), ("loss.adversarial", False)] for key in ("loss.epsilon", "loss.noise_site")},
+}
+# Keys that only these backbones read.
+READ_BY = {
+    **dict.fromkeys(("model.lstm_layers", "model.ece_heads", "model.lstm", "model.global_attention"), ("ece",)),
+    **dict.fromkeys(("model.width", "model.dropout"), tuple(BACKBONE_TITLES)),
+    "model.causal": ("ece", "dialoguernn"),
 }
 
 
@@ -93,6 +109,8 @@ class Space(Value):
         """The space with these keys set, and without the keys that can then change nothing."""
         base = self.base.updated(values, source)
         free = {key: dimension for key, dimension in self.dimensions.items() if key not in values}
+        if base.model.backbone != self.base.model.backbone:
+            free = {key: dimension for key, dimension in free.items() if not is_backbone_setting(key)}
         for shape in Space(base=base, dimensions={key: free[key] for key in HEAD_KEYS if key in free}).grid():
             base.updated(shape, source)
         settled = {key: value for key, value in base.flat().items() if key not in free}
@@ -100,11 +118,18 @@ class Space(Value):
 
 
 def is_idle(key: str, values: Mapping[str, Any]) -> bool:
+    is_on = values.get("model.ece")  # None while it is searched; switched off, any backbone is ECE's linear map
+    if is_on is False and (key == BACKBONE or is_backbone_setting(key)):
+        return True
+    if is_on and key in READ_BY and values[BACKBONE] not in READ_BY[key]:
+        return True
     return any(values.get(switch) == off for switch, off in IDLE_WHEN.get(key, []))
 
 
 def check_variable(key: str, source: str) -> None:
     check_key(key, source)
+    if key == BACKBONE_CODE:
+        raise UserError(f"{source}: {key} follows from the backbone's source. Remove it.")
     if key.startswith("encoder.") or key == "train.metric":
         raise UserError(f"{source}: {key} holds for a whole study. Remove it, and use --set {key}=VALUE.")
 
@@ -116,12 +141,12 @@ def _values(dimension: Choice | Range) -> Sequence[Any]:
     return range(low, high + 1) if isinstance(low, int) and isinstance(high, int) else (low, high)
 
 
-def space_file(argument: str | None, dataset_kind: str | None) -> Path:
-    """A path, the name of a shipped space, or by default the data set's own."""
+def space_file(argument: str | None, dataset_kind: str | None, backbone: str = "ece") -> Path:
+    """A path, the name of a shipped space, or by default the backbone's own, or else the data set's."""
     if argument and Path(argument).is_file():
         return Path(argument)
     shipped = {path.stem: path for path in SHIPPED.glob("*.yaml") if not path.stem.startswith("ablation")}
-    name = argument or dataset_kind or "default"
+    name = argument or (backbone if backbone in HOSTS else dataset_kind) or "default"
     if name not in shipped:
         raise UserError(f"--space {name}: no such file. The shipped spaces are {', '.join(sorted(shipped))}.")
     return shipped[name]
@@ -130,12 +155,22 @@ def space_file(argument: str | None, dataset_kind: str | None) -> Path:
 def load_space(path: Path, base: Config, fixed: Mapping[str, Any]) -> Space:
     """Keys in `fixed` keep the value that they have in `base`."""
     source, constants, dimensions = str(path), {}, {}
-    for key, entry in flatten(read_yaml(path), source).items():
+    entries = flatten(read_yaml(path), source)
+    if BACKBONE in entries and BACKBONE not in fixed:  # first, since it decides which keys there are
+        if isinstance(entries[BACKBONE], dict | list):
+            raise UserError(
+                f"{source}: a search has one {BACKBONE}. Search each with its own --name, and report on both."
+            )
+        allow_named(entries)
+        base = base.updated({BACKBONE: entries[BACKBONE]}, source)
+    for key, entry in entries.items():
         check_variable(key, source)
         if key in fixed:
             continue
+        if is_backbone_setting(key):
+            check_backbone_setting(key, base.model.backbone, source)
         if isinstance(entry, dict | list):
-            dimensions[key] = _parse(key, entry, source)
+            dimensions[key] = _parse(key, entry, type(base.flat()[key]), source)
         else:
             constants[key] = entry
 
@@ -148,7 +183,7 @@ def load_space(path: Path, base: Config, fixed: Mapping[str, Any]) -> Space:
     return Space(base=base.updated(constants | start, source), dimensions=dimensions).fixing({}, source)
 
 
-def _parse(key: str, entry: Any, source: str) -> Choice | Range:
+def _parse(key: str, entry: Any, kind: type, source: str) -> Choice | Range:
     try:
         dimension = (Choice if "choice" in entry else Range).model_validate(entry)
     except ValidationError:
@@ -156,7 +191,7 @@ def _parse(key: str, entry: Any, source: str) -> Choice | Range:
     if isinstance(dimension, Choice):
         if not dimension.choice:
             raise UserError(f"{source}: {key} has nothing to choose from. List at least one value.")
-    elif KEY_TYPES[key] not in (int, float):
+    elif kind not in (int, float):
         raise UserError(f"{source}: {key} is not a number, so it has no range. Write {{choice: [a, b]}}.")
     elif not -math.inf < dimension.low < dimension.high < math.inf:
         raise UserError(f"{source}: {key} needs low below high. For one value write `{key}: {dimension.low}`.")

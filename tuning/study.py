@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,6 +20,7 @@ from pydantic import ValidationError
 from hcan.config import Config
 from hcan.data.dataset import Dataset
 from hcan.data.features import Features, read_prepared, write_features
+from hcan.data.splits import Vectors
 from hcan.encoder.cache import Encode, encode_here, encoder_files, prepare_features
 from hcan.errors import UserError
 from hcan.files import atomic, check_format, share_folder, write_text
@@ -28,6 +30,7 @@ from hcan.unit import MATHEMATICS, Outputs, Unit, Value
 from tuning.record import STUDY_FORMAT, Header, Record, SearchState, Stage, State
 
 LOCK_FILE = ".lock"
+COLUMNS_FILE = "columns.safetensors"
 V = TypeVar("V", bound=Value)
 
 
@@ -68,7 +71,24 @@ class Study:
         features = read_prepared(self.folder / "data")
         if features.data_hash != self.header.data_hash:
             raise UserError(f"{self.folder / 'data'} no longer holds this study's features. Restore it from a copy.")
+        if (path := self.folder / "data" / COLUMNS_FILE).exists():
+            try:
+                return replace(features, columns=safetensors.numpy.load_file(path))
+            except safetensors.SafetensorError:
+                raise UserError(f"{path} is damaged. Restore it from a copy.") from None
         return features
+
+    def add_columns(self, columns: Mapping[str, Vectors]) -> None:
+        """A further column joins the study when a backbone first asks for it, and never changes afterwards."""
+        stored = self.features.columns if columns else {}
+        if changed := [name for name in columns if name in stored and not np.array_equal(columns[name], stored[name])]:
+            raise UserError(
+                f"{self.folder} has other values in the column {changed[0]}. Start a new study with --name."
+            )
+        if columns.keys() - stored.keys():
+            with atomic(self.folder / "data" / COLUMNS_FILE) as draft:
+                safetensors.numpy.save_file({**columns, **stored}, draft)
+            del self.features
 
     @property
     def trials(self) -> list[Record]:

@@ -35,7 +35,7 @@ def conclude(study: Study, final: Final) -> Answer:
     seeds = f"{len(final.runs)} seed{'s' * (len(final.runs) > 1)}"
     ensemble = ensemble_f1(study, final.runs) if final.runs[1:] else None
     rows = [
-        (f"HCAN, {seeds}", *map(spread, ours.values())),
+        (f"{final.config.title}, {seeds}", *map(spread, ours.values())),
         *([("Their ensemble", *(f"{score:.2f}" for score in ensemble.values()))] if ensemble else []),
         (f"No context, {seeds}", *map(spread, no_context.values())),
         ("Majority class", *(f"{score:.2f}" for score in majority_class.values())),
@@ -76,6 +76,7 @@ def summarise_ablation(findings: Findings, tables: Path, report: Path) -> Answer
         variants.append(
             {
                 "name": variant.name,
+                "reference": ablation.reference_of(variant).name,
                 **scores_of(score.runs),
                 **{key: getattr(score.effect, key, None) for key in ("delta", "interval", "verdict", "outlook")},
                 "seeds_needed": score.effect.seeds_needed if score.effect and score.effect.outlook else None,

@@ -9,6 +9,7 @@ import ray
 from ray import tune
 
 from hcan.errors import UserError
+from hcan.plugins import Sources, receive
 from hcan.unit import Outputs, Result, Unit
 from tuning.machines import require_code
 from tuning.shares import CONTEXT_BYTES, SMALLEST_GPU_SHARE, Share
@@ -39,8 +40,9 @@ def not_started(unit: Unit) -> Result:
 class Worker(tune.Trainable):
     """The driver imports this module and has no use for torch, so the methods import it."""
 
-    def setup(self, config: dict[str, Any], sent: list[Any], code: str) -> None:  # type: ignore[override]
+    def setup(self, config: dict[str, Any], sent: list[Any], code: str, backbones: dict[str, Sources]) -> None:  # type: ignore[override]
         require_code(code)
+        receive(backbones)
         self.sent = sent  # references to the splits without test and, for final units, to the test split
         self.reset_config(config)
 

@@ -83,7 +83,8 @@ def turn_numbers(cells: list[str]) -> Sequence[Any]:
     return [ranks[row] for row in range(len(cells))]
 
 
-def vector_column(table: Table, position: int) -> pa.ChunkedArray:
+def vector_column(table: Table, position: int, is_further: bool) -> pa.ChunkedArray:
+    """A further column may also have a single number for each turn."""
     column = table.columns[position]
     if isinstance(column, pa.ChunkedArray):
         return column
@@ -91,12 +92,11 @@ def vector_column(table: Table, position: int) -> pa.ChunkedArray:
     for index, cell in enumerate(column):
         try:
             cell = json.loads(cell) if isinstance(cell, str) else cell
+            cell = [cell] if is_further and isinstance(cell, int | float) else cell
             rows.append(pa.array([] if cell is None else cell).cast(pa.float32(), safe=False))
         except (ValueError, TypeError, OverflowError, pa.ArrowException):
-            raise UserError(
-                f"{table.place(index)}: {table.names[position]} must be a list of numbers. "
-                "If it does not hold the turns' features, add --column features=."
-            ) from None
+            fix = " If it does not hold the turns' features, add --column features=." * (not is_further)
+            raise UserError(f"{table.place(index)}: {table.names[position]} must be a list of numbers.{fix}") from None
     return pa.chunked_array(
         [pa.array([row.to_numpy(zero_copy_only=False) for row in rows], pa.large_list(pa.float32()))]
     )

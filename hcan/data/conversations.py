@@ -1,7 +1,7 @@
 """From tables to checked conversations, with text or with features."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from hcan.data import cells
 from hcan.data.columns import Reading, assign_roles, find_column
 from hcan.data.features import Features, to_vectors
+from hcan.data.splits import Vectors
 from hcan.data.table import Table
 from hcan.data.turns import Corpus, Turns, arrange, one_spelling
 from hcan.errors import UserError
@@ -37,6 +38,27 @@ class Conversations:
         else:
             content = replace(content, turns=turns, vectors=content.vectors[rows])
         return replace(self, content=content, order=[self.order[row] for row in rows])
+
+    def further(self, names: Iterable[str]) -> dict[str, Vectors]:
+        """The feature columns that a backbone asks for, in the order of the turns."""
+
+        def read(name: str) -> Vectors:
+            asked = f"the backbone asks for {name}"
+            positions = [find_column(table.names, name, asked, table.source)[0] for table in self.tables]
+            return _vectors(self.tables, positions, is_further=True)[self.order]
+
+        return {name: read(name) for name in names}
+
+
+def _vectors(tables: list[Table], positions: list[int], is_further: bool = False) -> Vectors:
+    parts = [
+        to_vectors(cells.vector_column(table, position, is_further), table.place)
+        for table, position in zip(tables, positions, strict=True)
+    ]
+    for table, part in zip(tables, parts, strict=True):
+        if part.shape[1] != parts[0].shape[1]:
+            raise UserError(f"{table.place(0)}: {part.shape[1]} features, where {parts[0].shape[1]} are expected.")
+    return np.concatenate(parts) if parts[1:] else parts[0]
 
 
 class Reader:
@@ -98,14 +120,7 @@ class Reader:
     def _content(self) -> Any:
         if self.kind == "text":
             return self.column("text")
-        parts = [
-            to_vectors(cells.vector_column(table, roles["features"][0]), table.place)
-            for table, roles in zip(self.tables, self.roles, strict=True)
-        ]
-        for table, part in zip(self.tables, parts, strict=True):
-            if part.shape[1] != parts[0].shape[1]:
-                raise UserError(f"{table.place(0)}: {part.shape[1]} features, where {parts[0].shape[1]} are expected.")
-        return np.concatenate(parts) if parts[1:] else parts[0]
+        return _vectors(self.tables, [roles["features"][0] for roles in self.roles])
 
     def read(self, splits: Sequence[str] | None = None) -> Conversations:
         """As the files have it: perhaps with no split, and no labels."""

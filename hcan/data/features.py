@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from hcan.data.columns import OUR_LAYOUT
-from hcan.data.splits import Split, Splits
+from hcan.data.splits import Split, Splits, Vectors
 from hcan.data.turns import SPLITS, Turns, arrange
 from hcan.errors import UserError
 from hcan.files import atomic, check_format
@@ -26,9 +26,10 @@ FEATURES_FORMAT = 1
 @dataclass(frozen=True)
 class Features:
     turns: Turns
-    vectors: NDArray[np.floating[Any]]  # [turns, feature size], float16 or float32
+    vectors: Vectors  # [turns, feature size], float16 or float32
     origin: Mapping[str, Any] = field(default_factory=dict)  # how the encoder made them
     encoder_folder: Path | None = None
+    columns: Mapping[str, Vectors] = field(default_factory=dict)  # further ones, which the data hash leaves out
 
     @cached_property
     def data_hash(self) -> str:
@@ -45,6 +46,7 @@ class Features:
             speakers=np.unique(np.array(self.turns.speaker[rows], object), return_inverse=True)[1],
             labels=label_indices(self.turns)[rows],
             lengths=np.array(self.turns.dialogue_lengths(name)),
+            columns={column: vectors[rows] for column, vectors in self.columns.items()},
         )
 
 
@@ -95,12 +97,12 @@ def is_vector_column(column: pa.ChunkedArray) -> bool:
     return is_list and (pa.types.is_floating(column.type.value_type) or pa.types.is_integer(column.type.value_type))
 
 
-def to_vectors(column: pa.ChunkedArray, place: Callable[[int], str]) -> NDArray[np.floating[Any]]:
+def to_vectors(column: pa.ChunkedArray, place: Callable[[int], str]) -> Vectors:
     sizes = pc.list_value_length(column).fill_null(0).to_numpy()
     usual = max(int(np.median(sizes)), 1)
     if (odd := np.flatnonzero(sizes != usual)).size:
         raise UserError(f"{place(odd[0])}: {sizes[odd[0]]} features, where {usual} are expected.")
-    vectors: NDArray[np.floating[Any]] = pc.list_flatten(column).to_numpy().reshape(len(column), usual)
+    vectors: Vectors = pc.list_flatten(column).to_numpy().reshape(len(column), usual)
     if vectors.dtype != np.float16:
         with np.errstate(over="ignore"):
             vectors = vectors.astype(np.float32, copy=False)

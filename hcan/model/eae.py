@@ -16,8 +16,9 @@ class EAE(nn.Module):
         """`size` is that of g, 2d in the paper."""
         super().__init__()
         self.config, self.heads = config, config.ia_heads
-        self.w_qa, self.w_qe, self.w_k, self.w_v = (nn.Linear(size, 2 * size, bias=False) for _ in range(4))
-        self.lam = nn.Linear(2 * size, size, bias=False)
+        inner = math.ceil(2 * size / self.heads) * self.heads  # 4d, rounded up where another backbone's g needs it
+        self.w_qa, self.w_qe, self.w_k, self.w_v = (nn.Linear(size, inner, bias=False) for _ in range(4))
+        self.lam = nn.Linear(inner, size, bias=False)
         if config.gaussian != "none":
             self.mu = nn.Parameter(torch.tensor(1.0))
             self.log_sigma = nn.Parameter(torch.tensor(math.log(3 if config.gaussian == "scores" else 1)))
@@ -29,24 +30,25 @@ class EAE(nn.Module):
         w_values = w_d_lam @ self.w_v.weight.unflatten(0, (self.heads, -1))  # [heads, classes, 2d]
         values = self._by_head(layout.to_grid(g @ w_values.flatten(0, 1).T))  # eq. 5: [lanes, heads, j, classes]
 
-        attention, has_history = self._attention(g, layout)
+        history = _history(g, layout)
+        attention, has_history = self._attention(g, layout, *history)
         v = (attention @ values).sum(1) * has_history  # eq. 6, summed over heads: [lanes, i, classes]
         if self.config.gaussian == "history":
-            v = self._density(g, layout) @ v  # eq. 7
+            v = self._density(*history) @ v  # eq. 7
         return layout.from_grid(v.transpose(0, 1))
 
     def effective_weights(self, g: Tensor, layout: Layout) -> Tensor:
         """[lanes, heads, i, j]: the weight of turn j's value in v̂ of turn i, through eq. 6 and 7 together."""
-        attention, has_history = self._attention(g, layout)
+        history = _history(g, layout)
+        attention, has_history = self._attention(g, layout, *history)
         weights = attention * has_history[:, None]
-        return self._density(g, layout)[:, None] @ weights if self.config.gaussian == "history" else weights
+        return self._density(*history)[:, None] @ weights if self.config.gaussian == "history" else weights
 
-    def _density(self, g: Tensor, layout: Layout) -> Tensor:
+    def _density(self, distance: Tensor, earlier: Tensor) -> Tensor:
         """The Gaussian of eq. 7: [lanes, i, j]."""
-        distance, earlier = _history(g, layout)
         return (self._gaussian_exponent(distance) - self.log_sigma).exp() / math.sqrt(2 * math.pi) * earlier
 
-    def _attention(self, g: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
+    def _attention(self, g: Tensor, layout: Layout, distance: Tensor, earlier: Tensor) -> tuple[Tensor, Tensor]:
         """The softmax of eq. 6 [lanes, heads, i, j], and which of its rows have any history [lanes, i, 1]."""
 
         def project(w: nn.Linear, wanted: NDArray[np.bool_]) -> Tensor:
@@ -61,7 +63,7 @@ class EAE(nn.Module):
         q_e = project(self.w_qe, asks & (layout.own_turns_before < layout.turn))
         k = project(self.w_k, layout.turns_left > unread)  # eq. 4
 
-        same, (distance, visible) = layout.same_speaker, _history(g, layout)
+        same, visible = layout.same_speaker, earlier
         if not self.config.intra:
             visible = visible & ~same
         if not self.config.inter:

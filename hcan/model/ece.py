@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from hcan.batch import Layout
+from hcan.batch import Batch, Layout
 from hcan.config import ModelConfig
 from hcan.model.dropout import Dropout
 from hcan.model.lstm import run_lstm
@@ -23,9 +23,10 @@ class ECE(nn.Module):
             self.project = nn.Linear(feature_size, 2 * d)
         self.attention = GlobalAttention(2 * d, config.ece_heads) if config.ece and config.global_attention else None
 
-    def forward(self, features: Tensor, layout: Layout) -> Tensor:
-        """[rows, feature size] to g [rows, 2d]."""
-        g: Tensor = self.project(self.dropout(features))
+    def forward(self, batch: Batch) -> Tensor:
+        """g, as [rows, 2d]."""
+        layout = batch.layout
+        g: Tensor = self.project(self.dropout(batch.features))
         for layer in self.lstm:
             assert isinstance(layer, nn.LSTM)
             g = self.dropout(run_lstm(layer, g, layout, self.causal))  # eq. 1

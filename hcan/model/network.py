@@ -1,42 +1,39 @@
-"""HCAN: a backbone, the attribution module and the readout of eq. 8-9."""
+"""The whole model: a backbone gives each turn its vector g, and the readout does the rest."""
 
-from typing import NamedTuple
-
-from torch import Tensor, nn
-
-from hcan.batch import Layout
-from hcan.config import ModelConfig
+from hcan.batch import Batch
+from hcan.config import Config
+from hcan.data.splits import Sizes
 from hcan.linear import adopt_linear
-from hcan.model.eae import EAE
+from hcan.model.dagerc import DAGERC
+from hcan.model.dialoguernn import DialogueRNN
 from hcan.model.ece import ECE
+from hcan.model.own import OwnBackbone
+from hcan.model.readout import Logits, Readout
 from hcan.seeds import initialise
 
-
-class Logits(NamedTuple):
-    """Each is [rows, classes]."""
-
-    final: Tensor  # eq. 9: the label
-    recognised: Tensor  # eq. 8: D_src
-    predicted: Tensor | None  # eq. 11: D_tmp, from earlier turns; None without EAE
+Backbone = ECE | DialogueRNN | DAGERC | OwnBackbone  # from a batch to g [rows, size]
 
 
-class HCAN(nn.Module):
-    def __init__(self, feature_size: int, classes: int, config: ModelConfig, seed: int = 0) -> None:
-        super().__init__()
-        self.is_causal = config.causal
-        self.backbone = ECE(feature_size, config)
-        self.eae = EAE(self.backbone.size, config) if config.eae else None
-        self.w_d = nn.Linear(self.backbone.size, classes, bias=False)
-        self.w_o = nn.Linear(classes, classes)
+class HCAN(Readout):
+    def __init__(self, sizes: Sizes, config: Config, seed: int = 0) -> None:
+        backbone = _backbone(sizes, config, seed)
+        super().__init__(backbone.size, sizes.classes, config.model)
+        self.is_causal = config.model.looks_only_back
+        if not isinstance(backbone, OwnBackbone):  # which keeps the weights and the layers that its author gave it
+            self.backbone: Backbone = backbone
         initialise(self, seed)
         adopt_linear(self)
+        self.backbone = backbone
 
-    def reset_parameters(self) -> None:
-        nn.init.eye_(self.w_o.weight)
-        nn.init.zeros_(self.w_o.bias)
+    def forward(self, batch: Batch) -> Logits:
+        return self.read_out(self.backbone(batch), batch.layout)
 
-    def forward(self, features: Tensor, layout: Layout) -> Logits:
-        g = self.backbone(features, layout)  # eq. 1-2: [rows, 2d]
-        predicted = self.eae(g, layout, self.w_d.weight) if self.eae else None  # eq. 3-7 and 11
-        recognised = self.w_d(g) if predicted is None else self.w_d(g) + predicted  # eq. 8
-        return Logits(self.w_o(recognised), recognised, predicted)  # eq. 9
+
+def _backbone(sizes: Sizes, config: Config, seed: int) -> Backbone:
+    model = config.model
+    if model.backbone == "ece" or not model.ece:
+        return ECE(sizes.features, model)
+    if model.is_own:
+        return OwnBackbone(sizes, config, seed)
+    host = DialogueRNN if model.backbone == "dialoguernn" else DAGERC
+    return host(sizes.features, model, **config.backbone_settings)

@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from benchmarks.plain import Plain, dialogues_of, pad
-from hcan.model.loss import cognitive_loss
+from hcan.data.splits import Sizes
+from hcan.model.loss import batch_loss
 from hcan.model.network import HCAN
 from tests.helpers import batch_of, make_split, tiny_config
 
@@ -17,7 +18,7 @@ RENAMED = {
 @pytest.mark.parametrize("site", ["attribution", "input"])
 def test_the_baseline_computes_the_products_loss(site):
     config = tiny_config({"model.dropout": 0, "loss.noise_site": site, "loss.beta": 0.5})
-    ours, baseline = HCAN(5, 3, config.model).double(), Plain(5, 3, config.model).double()
+    ours, baseline = HCAN(Sizes(5, 3), config).double(), Plain(5, 3, config.model).double()
     weights = ours.state_dict()
     for old, new in RENAMED.items():
         weights = {name.replace(old, new): value for name, value in weights.items()}
@@ -26,4 +27,4 @@ def test_the_baseline_computes_the_products_loss(site):
 
     split = make_split([[0, 1, 0], [4], [0, 1, 1, 2, 0, 1]])
     loss = baseline.loss(pad(dialogues_of(split, torch.float64), "cpu"), config.loss)
-    assert loss.item() == pytest.approx(cognitive_loss(ours, batch_of(split), config.loss).total.item(), rel=1e-10)
+    assert loss.item() == pytest.approx(batch_loss(ours, batch_of(split), config.loss).total.item(), rel=1e-10)

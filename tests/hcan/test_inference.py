@@ -6,6 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from hcan.batch import Dialogues
+from hcan.data.splits import Sizes
 from hcan.inference import predict, predict_live
 from hcan.model.network import HCAN
 from tests.helpers import batch_of, make_split, tiny_config
@@ -16,7 +17,7 @@ LONGEST = slice(4, 11)
 
 
 def network(changes=None):
-    return HCAN(5, 3, tiny_config(changes).model).eval()
+    return HCAN(Sizes(5, 3), tiny_config(changes)).eval()
 
 
 @pytest.mark.parametrize("gaussian", ["history", "scores", "none"])
@@ -41,8 +42,8 @@ def test_a_live_label_is_that_of_the_dialogue_so_far():
 )
 def test_the_effective_weights_give_the_models_own_output(changes):
     model, batch = network(changes).double(), batch_of(SPLIT, [2])
-    g, eae = model.backbone(batch.features, batch.layout), model.eae
+    g, eae = model.backbone(batch), model.eae
     (weights,) = eae.effective_weights(g, batch.layout)
     v_hat = torch.einsum("hij,jhs->ihs", weights, eae.w_v(g).unflatten(1, (eae.heads, -1))).flatten(1)
-    assert_close(model.w_d(eae.lam(v_hat)), model(batch.features, batch.layout).predicted)
+    assert_close(model.w_d(eae.lam(v_hat)), model(batch).predicted)
     assert weights.any() and not weights.triu().any()

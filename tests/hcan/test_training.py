@@ -8,6 +8,7 @@ import torch
 from hcan.batch import Dialogues
 from hcan.config import KEY_TYPES
 from hcan.data.features import read_features
+from hcan.data.splits import Sizes
 from hcan.inference import predict
 from hcan.metrics import UNLABELLED, Metric
 from hcan.model.network import HCAN
@@ -51,7 +52,11 @@ def reference(splits):
 
 
 def test_every_searchable_key_is_listed_here():
-    searchable = {key for key in KEY_TYPES if not key.startswith("encoder.")} - {"train.metric", "model.backbone"}
+    searchable = {key for key in KEY_TYPES if not key.startswith("encoder.")} - {
+        "train.metric",
+        "model.backbone",
+        "model.backbone_code",
+    }
     assert set(OTHER_VALUES) == searchable
 
 
@@ -74,7 +79,7 @@ def test_training_stops_early_and_returns_the_best_epoch(splits):
     assert len(result.epochs) == result.best_epoch + 3 < 50
     assert result.curve[-1] < result.dev_f1
 
-    model = HCAN(6, 3, training.unit.config.model)
+    model = HCAN(Sizes(6, 3), training.unit.config)
     model.load_state_dict(safetensors.torch.load(outputs.weights))
     for name, score in ("dev", result.dev_f1), ("test", result.test_f1):
         split = getattr(splits, name)

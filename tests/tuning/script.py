@@ -69,6 +69,6 @@ class Script:
 
 
 def untrained(unit, splits):
-    network = HCAN(splits.train.features.shape[1], len(splits.labels), unit.config.model, unit.seed)
+    network = HCAN(splits.sizes, unit.config, unit.seed)
     guesses = {"test": np.ones((len(splits.test.labels), len(splits.labels)), np.float32)}
     return Outputs(safetensors.torch.save(network.state_dict()), guesses)

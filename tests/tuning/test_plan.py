@@ -14,7 +14,7 @@ def plan_of(tmp_path, text, base=None):
 def test_every_shipped_variant_is_a_real_change(name, count):
     full, *others = load_plan(plan_file(name), tiny_config())
     assert (full.name, len({variant.config for variant in [full, *others]})) == ("full", count)
-    assert not any(is_slight(variant, full.config) for variant in others)
+    assert not any(is_slight(variant, full) for variant in others)
 
 
 def test_a_list_is_a_sweep_and_the_reference_is_added(tmp_path):
@@ -67,4 +67,4 @@ def test_a_bad_plan_is_refused_with_its_cause(tmp_path, text, message):
 )
 def test_a_variant_that_changes_next_to_nothing_is_flagged(tmp_path, base, changes, slight):
     full, variant = plan_of(tmp_path, f"a: {{{changes}}}", base)
-    assert is_slight(variant, full.config) == slight
+    assert is_slight(variant, full) == slight

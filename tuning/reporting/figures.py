@@ -93,25 +93,27 @@ def parameter(figure: Figure, trials: list[Record], winner: int | None, space: S
 
 @_image
 def forest(figure: Figure, findings: Findings) -> None:
-    (name, reference), *others = findings.scores.items()
-    figure.set_size_inches(7, 0.9 + 0.45 * len(others))
+    scores, pairs = findings.scores, findings.ablation.pairs
+    figure.set_size_inches(7, 0.9 + 0.45 * len(pairs))
     axes = figure.subplots()
     axes.axvline(0, color=GREY, linewidth=1)
-    for row, (_, score) in enumerate(others):
+    for row, (variant, against) in enumerate(pairs):
+        score, reference = scores[variant.name], scores[against.name]
         assert score.effect
         differences, colour = np.subtract(score.values, reference.values), VERDICT_COLOURS[score.effect.verdict]
         axes.plot(differences, row + np.linspace(0.14, 0.32, len(differences)), "o", color=GREY, markersize=3)
         axes.plot(score.effect.interval, (row, row), "|-", color=colour)
         axes.plot(score.effect.delta, row, "s", color=colour)
-    axes.set(yticks=range(len(others)), yticklabels=[name for name, _ in others], ylim=(len(others) - 0.4, -0.5))
-    axes.set(xlabel=f"test F1 minus that of {name}")
+    axes.set(yticks=range(len(pairs)), yticklabels=[it.name for it, _ in pairs], ylim=(len(pairs) - 0.4, -0.5))
+    axes.set(xlabel=f"test F1 minus that of {findings.references}")
 
 
 @_image
 def sensitivity(figure: Figure, findings: Findings, key: str, variants: list[Variant]) -> None:
     axes, ordered = figure.subplots(), sorted(variants, key=lambda variant: variant.changes[key])
     scores = np.array([findings.scores[variant.name].values for variant in ordered])  # [values, seeds]
-    axes.axhline(float(np.mean(next(iter(findings.scores.values())).values)), color=GREY, linestyle="--", linewidth=1)
+    reference = findings.scores[findings.ablation.reference_of(variants[0]).name]
+    axes.axhline(float(np.mean(reference.values)), color=GREY, linestyle="--", linewidth=1)
     axes.plot(scores, "o", color=GREY, markersize=3)
     axes.plot(scores.mean(1), "s-", color=BLUE)
     axes.set(xticks=range(len(ordered)), xticklabels=[str(variant.changes[key]) for variant in ordered])

@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from tuning.findings import Findings, headline_config, trained_models
+from tuning.findings import Findings, headline_config, headline_runs
 from tuning.record import Variant
 from tuning.reporting import diagnosis, figures
 from tuning.reporting.tables import Table, ablation_table
@@ -23,7 +23,7 @@ def render_page(titles: dict[Study, str], overview: list[Table], fingerprint: st
 
 
 def _study(study: Study, titles: dict[Study, str]) -> dict[str, Any]:
-    config, runs, labels = headline_config(study), trained_models(study).get("HCAN"), study.features.splits.labels
+    config, runs, labels = headline_config(study), headline_runs(study), study.features.splits.labels
     shows_confusion = len(labels) <= MAX_CONFUSION_CLASSES
     return {
         "title": titles[study],

@@ -2,9 +2,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from hcan.data.splits import Sizes
 from hcan.metrics import UNLABELLED
 from hcan.model.dropout import Dropout
-from hcan.model.loss import cognitive_loss
+from hcan.model.loss import batch_loss
 from hcan.model.network import HCAN
 from tests.hcan.model.oracle import oracle
 from tests.helpers import batch_of, make_split, tiny_config
@@ -41,16 +42,16 @@ def assert_matches_oracle(changes, speakers=SPEAKERS, **oracle_options):
     config = tiny_config({"model.dropout": 0, "loss.alpha": 0.7, "loss.beta": 0.4, "loss.epsilon": 0.6} | changes)
     split = make_split(speakers)
     split.labels[5::4] = UNLABELLED
-    model, batch = HCAN(5, 3, config.model).double(), batch_of(split)
+    model, batch = HCAN(Sizes(5, 3), config).double(), batch_of(split)
     with torch.no_grad():  # away from the identity and the zeros that could hide a transposition
         for weight in model.parameters():
             weight += 0.3 * torch.randn_like(weight)
     weights = dict(model.named_parameters())
 
     probabilities, terms = oracle(split, weights, config, **oracle_options)
-    loss = cognitive_loss(model, batch, config.loss)
+    loss = batch_loss(model, batch, config.loss)
     exact = {"rtol": 1e-8, "atol": 1e-11}
-    assert_close(model(batch.features, batch.layout).final.softmax(1), probabilities[batch.source_rows], **exact)
+    assert_close(model(batch).final.softmax(1), probabilities[batch.source_rows], **exact)
     assert_close(loss._asdict(), terms, **exact)
     found, expected = (gradients(total, weights) for total in (loss.total, terms["total"]))
     assert_close(found, expected, **exact)

@@ -9,8 +9,9 @@ from torch import nn
 from torch.nn.utils.rnn import PackedSequence
 from torch.testing import assert_close
 
+from hcan.data.splits import Sizes
 from hcan.model.dropout import Dropout
-from hcan.model.loss import cognitive_loss
+from hcan.model.loss import batch_loss
 from hcan.model.lstm import run_lstm
 from hcan.model.network import HCAN
 from tests.helpers import batch_of, make_split, tiny_config
@@ -20,9 +21,9 @@ gaussians = st.sampled_from(["history", "scores", "none"])
 
 
 def logits(split, gaussian, chosen=None):
-    model = HCAN(5, 3, tiny_config({"model.gaussian": gaussian, "model.lstm_layers": 2}).model).double().eval()
+    model = HCAN(Sizes(5, 3), tiny_config({"model.gaussian": gaussian, "model.lstm_layers": 2})).double().eval()
     batch = batch_of(split, chosen)
-    return model(batch.features, batch.layout).final[np.argsort(batch.source_rows)]
+    return model(batch).final[np.argsort(batch.source_rows)]
 
 
 @given(dialogues, gaussians)
@@ -54,23 +55,23 @@ def test_the_cpu_recurrence_is_the_stock_lstm_that_a_gpu_runs(speakers):
 @pytest.mark.parametrize("gaussian", ["history", "scores"])
 def test_a_step_stays_on_its_device_and_reads_no_value_back(site, gaussian):
     config = tiny_config({"loss.noise_site": site, "model.gaussian": gaussian, "model.lstm_layers": 2})
-    model = HCAN(5, 3, config.model).to("meta")  # meta tensors have no values, so a read would raise
+    model = HCAN(Sizes(5, 3), config).to("meta")  # meta tensors have no values, so a read would raise
     batch = batch_of(make_split([[0, 1, 0, 1], [0, 1]]), device="meta", dtype=torch.float32)
-    cognitive_loss(model, batch, config.loss).total.backward()
+    batch_loss(model, batch, config.loss).total.backward()
     assert {weight.grad.device.type for weight in model.parameters()} == {"meta"}
 
 
 @pytest.mark.parametrize("switch", ["model.eae", "model.global_attention", "model.lstm"])
 def test_variants_start_from_the_same_weights_where_they_share_a_part(switch):
-    full, variant = (HCAN(5, 3, tiny_config(changes).model, seed=3).state_dict() for changes in ({}, {switch: False}))
+    full, variant = (HCAN(Sizes(5, 3), tiny_config(changes), seed=3).state_dict() for changes in ({}, {switch: False}))
     shared = [name for name in variant if variant[name].shape == full[name].shape]
     assert "w_d.weight" in shared
     assert all(torch.equal(full[name], variant[name]) for name in shared)
-    assert not torch.equal(full["w_d.weight"], HCAN(5, 3, tiny_config().model, seed=4).w_d.weight)
+    assert not torch.equal(full["w_d.weight"], HCAN(Sizes(5, 3), tiny_config(), seed=4).w_d.weight)
 
 
 def test_initial_values_are_the_documented_ones():
-    history, scores = (HCAN(5, 3, tiny_config({"model.gaussian": it}).model) for it in ("history", "scores"))
+    history, scores = (HCAN(Sizes(5, 3), tiny_config({"model.gaussian": it})) for it in ("history", "scores"))
     assert torch.equal(history.w_o.weight, torch.eye(3))
     assert not history.w_o.bias.any()
     assert (history.eae.mu.item(), history.eae.log_sigma.exp().item()) == (1, 1)

@@ -1,0 +1,16 @@
+# Around the published settings. The keys of EAE and of the adversarial term count only where those are on.
+model.backbone: dagerc
+model.width: {choice: [64, 128, 300]}
+backbone.layers: {choice: [1, 2, 3, 4]}
+backbone.window: {choice: [1, 2, 3]}
+model.dropout: {low: 0.05, high: 0.5}
+model.ia_heads: {choice: [1, 2, 4, 8]}
+model.gaussian: {choice: [history, scores, none]}
+loss.alpha: {low: 0.01, high: 1.0, log: true}
+loss.beta: {low: 0.01, high: 1.0, log: true}
+loss.epsilon: {low: 0.1, high: 10.0, log: true}
+loss.noise_site: {choice: [attribution, input]}
+train.lr: {low: 1.0e-5, high: 2.0e-3, log: true}
+train.batch_size: {choice: [16, 32, 64]}
+train.epochs: 40
+train.patience: 8
