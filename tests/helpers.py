@@ -1,7 +1,9 @@
 import json
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -66,6 +68,11 @@ def train(config, splits, seed=0, final=True):
     while training.step().status == "running":
         pass
     return training
+
+
+def code_blocks(page, language):
+    text = (Path(__file__).parents[1] / page).read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
 def require(is_here, reason):

@@ -21,8 +21,10 @@ def peak_bytes(work):
         ({"model.width": 256, "model.lstm_layers": 3}, [4] * 8),
         ({"model.width": 32, "model.lstm_layers": 3, "loss.noise_site": "input"}, range(1, 33)),
         ({"model.width": 8, "model.ia_heads": 8}, [300, 5, 5, 5]),
+        ({"model.backbone": "dialoguernn", "model.width": 32}, [150] * 4),
+        ({"model.backbone": "dagerc", "model.width": 64, "loss.noise_site": "input"}, range(12, 32)),
     ],
-    ids=["weights", "activations", "attention"],
+    ids=["weights", "activations", "attention", "dialoguernn", "dagerc"],
 )
 def test_the_estimate_covers_what_training_allocates(changes, lengths):
     split = make_split([np.arange(length) % 2 for length in lengths], feature_size=64)

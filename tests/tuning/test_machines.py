@@ -45,14 +45,14 @@ SETTINGS = {
 
 
 @contextmanager
-def hosted_cluster(tmp_path):
+def hosted_cluster(tmp_path, **options):
     """Yields a function that gives the host an instruction and returns its answer."""
     env = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
     env |= SETTINGS | {"HCAN_CACHE_DIR": str(tmp_path / "their cache")}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (
         TemporaryDirectory() as scratch,
-        started([sys.executable, "-c", HOST], env=env | {"RAY_TMPDIR": scratch}, **pipes) as host,
+        started([sys.executable, "-c", HOST], env=env | {"RAY_TMPDIR": scratch}, **pipes, **options) as host,
     ):
 
         def ask(instruction=None):

@@ -1,0 +1,102 @@
+"""Other backbones than ECE, through the commands."""
+
+import csv
+import json
+import shlex
+
+import pytest
+
+from hcan.errors import UserError
+from hcan.presets import HOSTS, resolve_config
+from tests.helpers import code_blocks, run, run_json
+from tests.tuning.test_machines import SETTINGS, hosted_cluster
+from tuning.space import load_space, space_file
+from tuning.study import Study
+
+PAGE = "docs/own-backbone.md"
+
+
+def default(source=None, kind=None, **overrides):
+    return resolve_config(source, official=kind, default_encoder=None, overrides=overrides)
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_hosts_search_starts_from_its_preset_and_has_only_keys_that_it_reads(host):
+    for kind in "meld", "emorynlp", "iemocap":
+        preset = default(host, kind)
+        space = load_space(space_file(None, kind, host), preset, {})
+        assert space.first_trial() == {key: preset.flat()[key] for key in space.dimensions}
+        assert not any(key.startswith("loss.") for key in space.dimensions)
+    assert "loss.alpha" in load_space(space_file(host, None), default(), {}).dimensions
+    general = load_space(space_file("default", None), default(host), {})
+    assert set(general.dimensions) == {"model.width", "model.dropout", "train.lr"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("model.backbone: {choice: [ece, dagerc]}", "a search has one model.backbone"),
+        ("backbone.layers: {choice: [1, 2]}", "the backbone ece has no setting backbone.layers"),
+        ("backbone.layers: {low: 0, high: 2}\nmodel.backbone: dagerc", "backbone.layers = 0"),
+    ],
+)
+def test_a_space_that_does_not_suit_its_backbone_is_refused(tmp_path, text, message):
+    (tmp_path / "space.yaml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        load_space(tmp_path / "space.yaml", default(), {})
+
+
+def test_the_plugins_plan_compares_each_host_with_itself(workspace):
+    options = (
+        "--dataset toy.parquet --plan plugins --seeds 2 --set model.width=4 --set train.epochs=2 --set train.lr=0.02"
+    )
+    answer = run_json("tuning.ablate", *options.split(), cwd=workspace.path)
+    variants = {it["name"]: it for it in answer["variants"]}
+    assert list(variants) == [
+        f"{host} {row}" for host in ("DialogueRNN", "DAG-ERC") for row in ("alone", "+EAE", "+adv")
+    ]
+    for name, variant in variants.items():
+        host, row = name.split()
+        alone, config = variants[f"{host} alone"], variant["config"]
+        assert (config["model"]["eae"], config["loss"]["adversarial"]) == (row == "+EAE", row == "+adv")
+        assert (variant["reference"], variant["verdict"] is None, variant["slight"]) == (
+            alone["name"],
+            row == "alone",
+            False,
+        )
+        assert (variant["delta"] or 0) == pytest.approx((sum(variant["test_f1"]) - sum(alone["test_f1"])) / 2)
+    assert "corrected for 4 comparisons" in answer["notes"][0]
+    results = (workspace.folder / "tables/results.md").read_text()
+    assert ("DialogueRNN" in results, "| HCAN" in results) == (True, False)
+
+
+def test_the_documented_backbone_runs_on_workers_that_lack_its_file(workspace, tmp_path_factory):
+    folder = workspace.path
+    (folder / "my_model.py").write_text("open('imported', 'w').close()\n" + code_blocks(PAGE, "python")[0])
+    (folder / "my_space.yaml").write_text(code_blocks(PAGE, "yaml")[0])
+    (script,) = code_blocks(PAGE, "sh")
+    search, ablate, export, predict = (
+        shlex.split(it)[2:] for it in script.replace(" demo", " toy.parquet").splitlines()
+    )
+    with hosted_cluster(theirs := tmp_path_factory.mktemp("cluster"), cwd=theirs) as ask:
+        on_cluster = {"cwd": folder, "env": SETTINGS | {"RAY_ADDRESS": ask()}}
+        ask("join")
+        found = run_json(*search, "--device", "cpu", **on_cluster)
+        variants = run_json(*ablate, "--device", "cpu", **on_cluster)["variants"]
+    assert list(theirs.glob("their cache/backbones/*/my_model.py"))
+    trials = Study(folder / "runs/toy/gru").trials
+    assert len({trial.result.unit.config.backbone for trial in trials}) == 4
+    assert [it["name"] for it in variants] == ["SpeakerGRU alone", "SpeakerGRU +EAE", "SpeakerGRU +adv"]
+
+    (folder / "imported").unlink()
+    run(*export, cwd=folder)
+    run("tuning.report", cwd=folder)
+    assert "--allow my_model:SpeakerGRU" in run(*ablate[:-2], cwd=folder, fails=True).stderr
+    assert not (folder / "imported").exists()
+    score = run_json(*predict, cwd=folder)["scores"]["test"]["f1"]
+    assert score == pytest.approx(json.loads((folder / "my_export/model.json").read_text())["test_f1"])
+    assert 60 < score in found["test_f1"]
+    assert "predicted_label" in next(csv.reader((folder / "labelled.csv").read_text().splitlines()))
+
+    (folder / "my_model.py").write_text(code_blocks(PAGE, "python")[0])
+    assert "model.backbone_code" in run(*search, cwd=folder, fails=True).stderr
