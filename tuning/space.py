@@ -123,6 +123,9 @@ def is_idle(key: str, values: Mapping[str, Any]) -> bool:
         return True
     if is_on and key in READ_BY and values[BACKBONE] not in READ_BY[key]:
         return True
+    # Without its term, β only scales α. Stored searches of ECE have it even where there is no α either.
+    if key == "loss.beta" and values[BACKBONE] != "ece":
+        return values.get("loss.adversarial") is False
     return any(values.get(switch) == off for switch, off in IDLE_WHEN.get(key, []))
 
 

@@ -72,7 +72,9 @@ def test_the_plugins_plan_compares_each_host_with_itself(workspace):
 
 def test_the_documented_backbone_runs_on_workers_that_lack_its_file(workspace, tmp_path_factory):
     folder = workspace.path
-    (folder / "my_model.py").write_text("open('imported', 'w').close()\n" + code_blocks(PAGE, "python")[0])
+    # Once imported, the file moves away. So workers cannot find it, and each import leaves a trace.
+    moves_away = "import os\nif os.path.exists('my_model.py'): os.rename('my_model.py', 'imported')\n"
+    (folder / "my_model.py").write_text(moves_away + code_blocks(PAGE, "python")[0])
     (folder / "my_space.yaml").write_text(code_blocks(PAGE, "yaml")[0])
     (script,) = code_blocks(PAGE, "sh")
     search, ablate, export, predict = (
@@ -82,13 +84,14 @@ def test_the_documented_backbone_runs_on_workers_that_lack_its_file(workspace, t
         on_cluster = {"cwd": folder, "env": SETTINGS | {"RAY_ADDRESS": ask()}}
         ask("join")
         found = run_json(*search, "--device", "cpu", **on_cluster)
+        (folder / "imported").rename(folder / "my_model.py")
         variants = run_json(*ablate, "--device", "cpu", **on_cluster)["variants"]
     assert list(theirs.glob("their cache/backbones/*/my_model.py"))
     trials = Study(folder / "runs/toy/gru").trials
     assert len({trial.result.unit.config.backbone for trial in trials}) == 4
     assert [it["name"] for it in variants] == ["SpeakerGRU alone", "SpeakerGRU +EAE", "SpeakerGRU +adv"]
 
-    (folder / "imported").unlink()
+    (folder / "imported").rename(folder / "my_model.py")
     run(*export, cwd=folder)
     run("tuning.report", cwd=folder)
     assert "--allow my_model:SpeakerGRU" in run(*ablate[:-2], cwd=folder, fails=True).stderr
