@@ -113,4 +113,5 @@ def comparison_table(comparison: Comparison, titles: dict[Study, str]) -> Table:
         "Each study has one encoder and one search, whose luck is not in the interval.",
     ]
     scores = dict(zip((first, second), comparison.scores, strict=True))
-    return Table(f"{second} against {first}", [Column("Test F1", scores, notes)])
+    models = dict.fromkeys(score.runs[0].result.unit.config.title for score in comparison.scores)
+    return Table(f"{second} against {first}", [Column(" / ".join(models), scores, notes)])
