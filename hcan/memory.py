@@ -47,7 +47,7 @@ def _measured(config: Config, splits: Splits) -> tuple[int, int]:
 
     def keep(tensor: torch.Tensor) -> torch.Tensor:
         kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes() // FLOAT_BYTES
-        return tensor
+        return tensor.detach()  # with its history, the graph would hold itself for ever
 
     def kept_for(copies: int) -> int:
         kept.clear()

@@ -4,19 +4,22 @@ import ast
 import importlib
 import inspect
 import os
+import re
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from importlib.util import decode_source, find_spec, resolve_name
 from pathlib import Path
-from typing import Any, Literal, get_origin
+from types import SimpleNamespace, UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from hcan.errors import UserError
 from hcan.files import cache_folder, digest, write_text
 
 OUR_PACKAGES = ("hcan", "tuning")
+SETTING_TYPES = (bool, int, float, str)
 Sources = Mapping[str, str]  # by path, from the folder that Python imports them from
 
 _allowed: set[str] = set()
@@ -42,29 +45,38 @@ class Plugin:
     def settings(self) -> dict[str, tuple[Any, Any]]:
         """The type and default of each argument of its constructor that is a number, a switch or a text."""
         found = {}
-        with self.blamed():
-            parameters = list(inspect.signature(self.module_class, eval_str=True).parameters.values())
+        parameters = list(inspect.signature(self.module_class).parameters.values())
         for parameter in parameters[1:]:  # the first is the size of the features
             if parameter.name == "column_sizes" or parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
                 continue
             if parameter.default is parameter.empty:
                 raise UserError(f"{self.name}: give `{parameter.name}` a default. A search starts from it.")
-            kind = type(parameter.default) if parameter.annotation is parameter.empty else parameter.annotation
-            if parameter.default is not None and (kind in (bool, int, float, str) or get_origin(kind) is Literal):
-                found[parameter.name] = kind, parameter.default
+            if isinstance(parameter.default, SETTING_TYPES):
+                found[parameter.name] = self._annotated(parameter) or type(parameter.default), parameter.default
         return found
 
-    def blamed(self) -> Any:
+    def _annotated(self, parameter: inspect.Parameter) -> Any:
+        """The annotation's type, if it has exactly one that a setting can have."""
+        alone = SimpleNamespace(__annotations__={"it": parameter.annotation})
+        try:
+            hint = get_type_hints(alone, vars(sys.modules[self.module_class.__module__]))["it"]
+        except NameError:  # imported only for type checkers
+            return None
+        options = get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]
+        kinds = [kind for kind in options if kind in SETTING_TYPES or get_origin(kind) is Literal]
+        return kinds[0] if len(kinds) == 1 else None
+
+    def blamed(self) -> AbstractContextManager[None]:
         return _blamed(self.name, self.sources)
 
 
 @contextmanager
 def _blamed(name: str, sources: Sources) -> Iterator[None]:
-    """Report what the user's code raises in one line, with the place in that code."""
+    """Report what the user's code raises in one line, with the place in that code. A GPU's faults are the worker's."""
     try:
         yield
     except Exception as error:
-        if isinstance(error, UserError) or "CUDA" in str(error):  # the scheduler deals with the latter
+        if isinstance(error, UserError) or re.search("CUDA error|CUDA out of memory|_ALLOC.*_FAILED", str(error)):
             raise
         endings = tuple(os.sep + str(Path(path)) for path in sources)
         own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(endings)]
@@ -118,7 +130,7 @@ def imported_sources() -> dict[str, Sources]:
 def receive(sent: Mapping[str, Sources]) -> None:
     """On a worker, which may lack the driver's files or have another version of them."""
     for name, sources in sent.items():
-        if not is_allowed(name) and read_sources(name.partition(":")[0]) != sources:
+        if name not in _imported and read_sources(name.partition(":")[0]) != sources:
             write_sources(sources, folder := cache_folder() / "backbones" / digest(sources))
             sys.path.insert(0, str(folder))
         allow(name)

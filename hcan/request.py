@@ -58,8 +58,8 @@ class Request:
             say(f"{self.dataset.argument} holds ready features, so no encoder runs on it.")
         return config
 
-    def with_config(self, source: str) -> "Request":
-        return replace(self, arguments=Namespace(**vars(self.arguments) | {"config": source}))
+    def with_options(self, **options: Any) -> "Request":
+        return replace(self, arguments=Namespace(**vars(self.arguments) | options))
 
     def study(self) -> Path:
         """The folder that this request's work goes to."""

@@ -54,7 +54,7 @@ def bases_of(request: "Request", hosts: list[str]) -> list["Request"]:
     """The request once for each base config: the user's if they name one, or else the plan's hosts or the winner."""
     if request.arguments.config or (hosts and "model.backbone" in request.overrides):
         return [request]
-    bases = [request.with_config(source) for source in hosts or ["best"]]
+    bases = [request.with_options(config=source) for source in hosts or ["best"]]
     if len({(base.config.encoder, base.config.train.metric) for base in bases}) > 1:
         raise UserError(
             "The plan's hosts differ in their encoder or metric. Choose for all with --encoder and --metric."
@@ -65,8 +65,8 @@ def bases_of(request: "Request", hosts: list[str]) -> list["Request"]:
 def retuning_of(bases: list["Request"], variants: list["Variant"]) -> "Retuning":
     from tuning.ablation import Retuning, space_for
 
-    by_host = {base.config.model.backbone_title: base for base in bases}
-    spaces = [space_for(variant, by_host[variant.host] if variant.host else bases[0]) for variant in variants]
+    by_host = dict(zip(dict.fromkeys(variant.host for variant in variants), bases, strict=True))
+    spaces = [space_for(variant, by_host[variant.host]) for variant in variants]
     return Retuning(bases[0].arguments.retune, spaces)
 
 

@@ -17,7 +17,7 @@ from tuning.record import Ablation, Budget, SearchPlan, Variant
 from tuning.searches import SearchLog
 from tuning.selection import choose_winner
 from tuning.session import Session
-from tuning.space import Space, load_space, space_file
+from tuning.space import Space, is_idle, load_space, space_file
 from tuning.study import Study
 from tuning.work import Job
 
@@ -32,14 +32,18 @@ class Retuning:
 
 def space_for(variant: Variant, request: Request) -> Space:
     """It starts from the untuned default, since the base config may have been tuned for the full model."""
-    argument, kind, backbone = request.arguments.space, request.dataset.kind, request.config.model.backbone
+    argument, kind, backbone = request.arguments.space, request.dataset.kind, variant.config.model.backbone
     # A part that only this variant has must not lose its keys for being off in the base.
-    base = request.config.updated({key: True for key in SWITCHES if variant.changes.get(key)}, variant.name)
+    parts = {BACKBONE: backbone} | {key: True for key in SWITCHES if variant.changes.get(key)}
+    base = request.config.updated(parts, variant.name)
     plan = Study(request.study()).state.plan if not argument and (request.study() / STUDY_FILE).exists() else None
-    if plan and plan.space.base.model.backbone == backbone and not variant.host:
-        space = Space(base=base, dimensions=plan.space.dimensions).fixing(request.overrides, "--set")
+    if plan and plan.space.base.model.backbone == backbone:
+        then = plan.space.base.flat()  # that search has no range for the keys of parts that were off in it
+        revived = {key for key in then if is_idle(key, then) and not is_idle(key, then | parts)}
+        usual = load_space(space_file(None, kind, backbone), base, then.keys() - revived)
+        space = Space(base=base, dimensions=usual.dimensions | plan.space.dimensions).fixing(request.overrides, "--set")
     else:
-        space = load_space(space_file(argument, kind, backbone), base, {BACKBONE: backbone} | request.overrides)
+        space = load_space(space_file(argument, kind, backbone), base, request.overrides)
     preset = backbone if backbone in HOSTS else None
     untuned = resolve_config(preset, official=kind, default_encoder=None, overrides={BACKBONE: backbone})
     return space.starting_from(untuned).fixing(variant.changes, f"variant {variant.name}")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hcan.config import Config, flatten
+from hcan.config import Config, LossConfig, flatten
 from hcan.errors import UserError
 from hcan.files import read_yaml
 from hcan.presets import allow_named
@@ -46,10 +46,13 @@ def load_plan(path: Path, *bases: Config) -> list[Variant]:
     It is the one without changes, which is added if the plan has none. In a plan with hosts, it is the first.
     """
     (hosts, entries), variants = _read(path), []
-    for base in bases:
+    titles = [base.model.backbone_title for base in bases]
+    if len(set(titles)) < len(titles):
+        titles = [Path(host).stem for host in hosts]
+    for base, title in zip(bases, titles, strict=True):
         own = [variant for name, entry in entries.items() for variant in _expand(str(name), entry, base, path)]
         if hosts:
-            variants += [_on_host(variant, base.model.backbone_title) for variant in own]
+            variants += [_on_host(variant, title) for variant in own]
         else:
             reference = next((it for it in own if not it.changes), Variant(name=REFERENCE, changes={}, config=base))
             variants += [reference, *(variant for variant in own if variant is not reference)]
@@ -94,10 +97,10 @@ def is_slight(variant: Variant, reference: Variant) -> bool:
     """Whether the variant's changes leave the reference all but the same computation."""
     if variant.config.model.backbone != reference.config.model.backbone:
         return False
-    changes = {key: variant.config.flat()[key] for key in {**reference.changes, **variant.changes}}
-    configs = reference.config, reference.config.updated(changes, variant.name)
-    (old_alpha, old_beta), (new_alpha, new_beta) = (config.loss.weights for config in configs)
-    old, new = (config.flat() for config in configs)
+    old = reference.config.flat()
+    new = old | {key: variant.config.flat()[key] for key in {**reference.changes, **variant.changes}}
+    losses = (LossConfig(**{name: values[f"loss.{name}"] for name in LossConfig.model_fields}) for values in (old, new))
+    (old_alpha, old_beta), (new_alpha, new_beta) = (loss.weights for loss in losses)
     changed = {key for key in old if old[key] != new[key] and not (is_idle(key, old) and is_idle(key, new))}
     faint_noise = max(old["loss.epsilon"], new["loss.epsilon"]) < SLIGHT_WEIGHT
     if faint_noise or max(old_beta, new_beta) < SLIGHT_WEIGHT:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,6 +11,7 @@ import ray
 from hcan.console import say
 from hcan.data.features import Features
 from hcan.data.splits import Splits
+from hcan.errors import UserError
 from hcan.memory import training_bytes
 from tuning import machines
 from tuning.scheduling import run_on_ray
@@ -86,8 +88,11 @@ class Pool:
     def _gpus_for(self, work: Work, splits: Splits, fitting: Machines) -> float:
         if self.asked.gpus_per_trial:
             return self.asked.gpus_per_trial
-        needed = max(training_bytes(config, splits) for config in work.largest_configs())
-        memory = memory_share(needed, self._card_bytes) if self._card_bytes else GUESSED_GPU_SHARE
+        memory = GUESSED_GPU_SHARE
+        if self._card_bytes:
+            with suppress(UserError):  # a user's backbone may refuse its largest settings together, and take others
+                needed = max(training_bytes(config, splits) for config in set(work.largest_configs()))
+                memory = memory_share(needed, self._card_bytes)
         # On a cluster, a larger share than a trial needs would be taken from others, or launch more machines.
         at_once = min(self.asked.concurrency or math.inf, work.jobs_left()) if self.is_private else math.inf
         return default_gpu_share(fitting, self.asked, memory, at_once)

@@ -23,12 +23,14 @@ def search(arguments: Namespace) -> Answer:
     from tuning.searches import SearchLog
     from tuning.selection import choose_winner
     from tuning.session import open_session
-    from tuning.space import load_space, space_file
+    from tuning.space import backbone_in, load_space, space_file
     from tuning.study import check_fit
     from tuning.summary import conclude, describe_winner
 
     plans = []
     for request in read_requests(arguments):  # a mistake about the last data set must not wait for the first
+        if arguments.space and (backbone := backbone_in(space_file(arguments.space, None))):
+            request = request.with_options(set=[f"model.backbone={backbone}", *arguments.set])
         path = space_file(arguments.space, request.dataset.kind, request.config.model.backbone)
         space = load_space(path, request.config, request.overrides)
         check_fit(request.study(), request.dataset, request.config)

@@ -1,7 +1,7 @@
 """Search spaces: YAML over the config's keys, checked before any work."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from hcan.config import (
     BACKBONE_CODE,
     BACKBONE_TITLES,
     Config,
+    build_config,
     check_backbone_setting,
     check_key,
     flatten,
@@ -20,7 +21,7 @@ from hcan.config import (
 )
 from hcan.errors import UserError
 from hcan.files import read_yaml
-from hcan.presets import HOSTS, allow_named
+from hcan.presets import HOSTS
 from hcan.unit import Value
 
 SHIPPED = Path(__file__).parents[1] / "search_spaces"
@@ -109,8 +110,6 @@ class Space(Value):
         """The space with these keys set, and without the keys that can then change nothing."""
         base = self.base.updated(values, source)
         free = {key: dimension for key, dimension in self.dimensions.items() if key not in values}
-        if base.model.backbone != self.base.model.backbone:
-            free = {key: dimension for key, dimension in free.items() if not is_backbone_setting(key)}
         for shape in Space(base=base, dimensions={key: free[key] for key in HEAD_KEYS if key in free}).grid():
             base.updated(shape, source)
         settled = {key: value for key, value in base.flat().items() if key not in free}
@@ -155,20 +154,20 @@ def space_file(argument: str | None, dataset_kind: str | None, backbone: str = "
     return shipped[name]
 
 
-def load_space(path: Path, base: Config, fixed: Mapping[str, Any]) -> Space:
-    """Keys in `fixed` keep the value that they have in `base`."""
+def backbone_in(path: Path) -> str | None:
+    """It decides which keys there are, so the base config has to take it before anything else."""
+    entries = flatten(read_yaml(path), str(path))
+    if isinstance(entries.get(BACKBONE), dict | list):
+        raise UserError(f"{path}: a search has one {BACKBONE}. Search each with its own --name, and report on both.")
+    return build_config([(str(path), {BACKBONE: entries[BACKBONE]})]).model.backbone if BACKBONE in entries else None
+
+
+def load_space(path: Path, base: Config, fixed: Container[str]) -> Space:
+    """The backbone, and keys in `fixed`, keep the value that they have in `base`."""
     source, constants, dimensions = str(path), {}, {}
-    entries = flatten(read_yaml(path), source)
-    if BACKBONE in entries and BACKBONE not in fixed:  # first, since it decides which keys there are
-        if isinstance(entries[BACKBONE], dict | list):
-            raise UserError(
-                f"{source}: a search has one {BACKBONE}. Search each with its own --name, and report on both."
-            )
-        allow_named(entries)
-        base = base.updated({BACKBONE: entries[BACKBONE]}, source)
-    for key, entry in entries.items():
+    for key, entry in flatten(read_yaml(path), source).items():
         check_variable(key, source)
-        if key in fixed:
+        if key in fixed or key == BACKBONE:
             continue
         if is_backbone_setting(key):
             check_backbone_setting(key, base.model.backbone, source)

@@ -39,7 +39,7 @@ def conclude(study: Study, final: Final) -> Answer:
         *([("Their ensemble", *(f"{score:.2f}" for score in ensemble.values()))] if ensemble else []),
         (f"No context, {seeds}", *map(spread, no_context.values())),
         ("Majority class", *(f"{score:.2f}" for score in majority_class.values())),
-        *([("The paper (RoBERTa-large)", "", f"{paper:.2f}")] if paper else []),
+        *([("HCAN in the paper (RoBERTa-large)", "", f"{paper:.2f}")] if paper else []),
     ]
     data: dict[str, Any] = {
         **ours,

@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy, normalize
 
 from hcan.batch import Batch
 from hcan.config import LossConfig
+from hcan.errors import UserError
 from hcan.metrics import UNLABELLED
 from hcan.model.readout import Logits, Readout
 
@@ -55,7 +56,10 @@ def cognitive_loss(
         kl = ((log_tmp.exp() * (log_tmp - log_src)).sum(-1) * counted).sum() / count  # eq. 12
 
     if beta > 0 and cross.requires_grad:
-        (gradient,) = torch.autograd.grad(cross, noise_at[0] if noise_at else logits.recognised, retain_graph=True)
+        site = noise_at[0] if noise_at else logits.recognised
+        (gradient,) = torch.autograd.grad(cross, site, retain_graph=True, allow_unused=True)
+        if gradient is None:
+            raise UserError("No gradient reaches the input, so it cannot take noise. Use loss.noise_site: attribution.")
         if noise_at:
             inputs, logits_from = noise_at
             noisy = logits_from(inputs + _noise(gradient, epsilon)).final

@@ -28,10 +28,18 @@ class OwnBackbone(nn.Module):
             )
         column_sizes = {name: sizes.columns[name] for name in found.columns}
         arguments = config.backbone_settings | ({"column_sizes": column_sizes} if column_sizes else {})
-        torch.manual_seed(stream(seed, "weights of backbone"))
-        with found.blamed():
-            self.module = found.module_class(sizes.features, **arguments)
+
+        def build() -> nn.Module:
+            torch.manual_seed(stream(seed, "weights of backbone"))
+            with found.blamed():
+                module: nn.Module = found.module_class(sizes.features, **arguments)
+            return module
+
+        self.module = build()
+        is_lazy = any(map(nn.parameter.is_lazy, self.parameters()))  # its first call makes its weights
         self.size = self._rehearse(sizes)
+        if not is_lazy:  # anew, since whatever it cached in the rehearsal would stay on the CPU
+            self.module = build()
         for weight in self.parameters():
             weight.data = weight.data.contiguous()  # fused Adam ignores strides
 
@@ -49,7 +57,7 @@ class OwnBackbone(nn.Module):
                 f"{self.plugin.name} returned {returned} for {len(mask)} dialogues of up to {mask.shape[1]} turns. "
                 "It must return one tensor, [dialogues, turns, size]."
             )
-        return layout.from_padded(g)
+        return layout.from_padded(g).to(features.dtype)
 
     @torch.no_grad()
     def _rehearse(self, sizes: Sizes) -> int:

@@ -68,9 +68,13 @@ def config_of(tmp_path, monkeypatch, new_process):
 
 
 def test_the_constructor_gives_the_settings_their_types_and_defaults(config_of):
-    arguments = ", json=2, rate: float = 0, kind: 'Literal[\"a\", \"b\"]' = 'a', shape=(1, 2), cell=None, **more"
+    arguments = ", json=2, rate: float | None = 0, size: 'Unimported' = 3, "
+    arguments += "kind: 'Literal[\"a\", \"b\"]' = 'a', shape=(1, 2), cell=None, **more"
     config = config_of("from typing import Literal" + net(arguments), "mine.Net", {"backbone.rate": 1})
-    assert (config.model.backbone, config.backbone_settings) == ("mine:Net", {"json": 2, "rate": 1.0, "kind": "a"})
+    assert (config.model.backbone, config.backbone_settings) == (
+        "mine:Net",
+        {"json": 2, "rate": 1.0, "size": 3, "kind": "a"},
+    )
     assert type(config).model_validate_json(config.model_dump_json()) == config
     for changes, message in [
         ({"backbone.json": 0.5}, "backbone.json = 0.5: it should be a valid integer"),
@@ -104,6 +108,25 @@ def test_the_constructor_gives_the_settings_their_types_and_defaults(config_of):
 def test_a_mistake_is_named(config_of, source, name, message):
     with pytest.raises(UserError, match=message):
         HCAN(Sizes(5, 3), config_of(source, name))
+
+
+def test_lazy_layers_caches_and_half_precision_work_and_a_cut_gradient_is_named(config_of):
+    splits = Splits(LABELS, split := make_split([[0, 1, 0], [0, 1]]), split, split)
+    train(
+        config_of(net(setup="self.linear = torch.nn.LazyLinear(4)", output="self.linear(features).bfloat16()")), splits
+    )
+    assert not hasattr(HCAN(Sizes(5, 3), config_of(net())).backbone.module, "seen")
+    with pytest.raises(UserError, match="No gradient reaches the input"):
+        train(config_of(net(output="self.linear(features.detach())"), changes={"loss.noise_site": "input"}), splits)
+
+
+def test_a_worker_takes_the_sent_source_over_its_own(config_of, new_process, tmp_path, monkeypatch):
+    code, sent = config_of(net()).model.backbone_code, plugins.imported_sources()
+    new_process()
+    (tmp_path / "mine.py").write_text(net(output="features"))
+    monkeypatch.setenv("HCAN_ALLOW", "mine:Net")
+    plugins.receive(sent)
+    assert plugins.plugin("mine:Net").code == code
 
 
 def test_only_a_backbone_that_reads_its_padding_is_warned_of(config_of, capsys):

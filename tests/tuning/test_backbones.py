@@ -8,10 +8,15 @@ import pytest
 
 from hcan.errors import UserError
 from hcan.presets import HOSTS, resolve_config
+from hcan.request import read_requests
 from tests.helpers import code_blocks, run, run_json
 from tests.tuning.test_machines import SETTINGS, hosted_cluster
-from tuning.space import load_space, space_file
-from tuning.study import Study
+from tuning.ablation import space_for
+from tuning.plan import hosts_in, load_plan, plan_file
+from tuning.record import SearchPlan
+from tuning.search import parser
+from tuning.space import backbone_in, load_space, space_file
+from tuning.study import Study, open_study
 
 PAGE = "docs/own-backbone.md"
 
@@ -27,7 +32,7 @@ def test_a_hosts_search_starts_from_its_preset_and_has_only_keys_that_it_reads(h
         space = load_space(space_file(None, kind, host), preset, {})
         assert space.first_trial() == {key: preset.flat()[key] for key in space.dimensions}
         assert not any(key.startswith("loss.") for key in space.dimensions)
-    assert "loss.alpha" in load_space(space_file(host, None), default(), {}).dimensions
+    assert "loss.alpha" in load_space(space_file(host, None), default(**{"model.backbone": host}), {}).dimensions
     general = load_space(space_file("default", None), default(host), {})
     assert set(general.dimensions) == {"model.width", "model.dropout", "train.lr"}
 
@@ -41,9 +46,39 @@ def test_a_hosts_search_starts_from_its_preset_and_has_only_keys_that_it_reads(h
     ],
 )
 def test_a_space_that_does_not_suit_its_backbone_is_refused(tmp_path, text, message):
-    (tmp_path / "space.yaml").write_text(text)
+    (path := tmp_path / "space.yaml").write_text(text)
     with pytest.raises(UserError, match=message):
-        load_space(tmp_path / "space.yaml", default(), {})
+        load_space(path, default(**{"model.backbone": backbone_in(path) or "ece"}), {})
+
+
+def test_set_reaches_the_backbone_that_a_space_names(workspace):
+    options = "--dataset toy.parquet --config dialoguernn --space dagerc --set backbone.layers=99"
+    assert "backbone.layers = 99" in run("tuning.search", *options.split(), cwd=workspace.path, fails=True).stderr
+
+
+def test_retuning_searches_each_variants_own_backbone_and_parts(tmp_path, feature_file, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    arguments = parser().parse_args(["--dataset", str(feature_file), "--config", "dagerc"])
+    (request,) = read_requests(arguments)
+    (tmp_path / "space.yaml").write_text("backbone.window: {choice: [1, 5]}")
+    plan = SearchPlan(space=load_space(tmp_path / "space.yaml", request.config, {}), seed=0, sampler="tpe", cold=False)
+    request.study().mkdir(parents=True)
+    open_study(request.study(), request.dataset, request.config, "cpu").update(plan=plan)
+    alone, eae, adv = (set(space_for(it, request).dimensions) for it in load_plan(plan_file("plugins"), request.config))
+    assert alone == {"backbone.window"}
+    assert eae - alone == {"model.ia_heads", "model.gaussian", "loss.alpha"}
+    assert adv - alone == {"loss.beta", "loss.epsilon", "loss.noise_site"}
+    (tmp_path / "plan.yaml").write_text("other: {model.backbone: dialoguernn}")
+    assert (
+        "backbone.emotion_size" in space_for(load_plan(tmp_path / "plan.yaml", request.config)[1], request).dimensions
+    )
+
+
+def test_hosts_with_one_backbone_are_named_after_their_files(tmp_path):
+    (tmp_path / "deep.yaml").write_text("{model.backbone: dagerc, backbone.layers: 4}")
+    (path := tmp_path / "plan.yaml").write_text("hosts: [dagerc, deep.yaml]\nas is: {}\nslow: {train.lr: 1e-6}")
+    variants = load_plan(path, *map(default, hosts_in(path)))
+    assert [(it.name, it.config.backbone.layers) for it in variants[1:3]] == [("dagerc slow", 2), ("deep as is", 4)]
 
 
 def test_the_plugins_plan_compares_each_host_with_itself(workspace):

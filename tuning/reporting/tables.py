@@ -89,7 +89,7 @@ def results_table(titles: dict[Study, str]) -> Table:
             scores = {name: Score.of(runs) for name, runs in models.items()}
             scores["Majority class"] = Score([majority_f1(study, held_out(study))])
             if paper := paper_f1(study):
-                scores["The paper (RoBERTa-large)"] = Score([paper])
+                scores["HCAN in the paper (RoBERTa-large)"] = Score([paper])
             seeds = ", ".join(f"{len(runs)} for {name}" for name, runs in models.items())
             notes = [f"Test {study.header.metric} F1, mean ± SD over seeds: {seeds}.", encoder_note(study)]
             columns.append(Column(title, scores, notes))
