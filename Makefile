@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/python -m tuning.search --dataset demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10
 
 kill-test: install
 	$(BIN)/pytest -m slow --numprocesses 2 tests/tuning

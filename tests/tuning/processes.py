@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import psutil
@@ -82,12 +83,19 @@ class Watched:
         raise AssertionError(f"It ended without saying {text!r}:\n{self.log}")
 
     def ends(self, status=0):
-        self.log += self.process.stderr.read()
-        assert self.process.wait() == status, self.log
-        assert "Traceback" not in self.log, self.log
-        # After a SIGKILL, Ray's agents and any half-started worker spend a minute trying to reach their server.
+        # After a SIGKILL, Ray's agents and any half-started worker go on trying to reach their server. They hold the
+        # pipe open meanwhile, so its end says nothing of the command's.
         idle = ("Agent", "default_worker.py") * (status == -signal.SIGKILL)
-        wait_until(lambda: all(any(name in title(it) for name in idle) for it in members(self.process)), 20)
+        with ThreadPoolExecutor(1) as reader:
+            rest = reader.submit(self.process.stderr.read)
+            self.process.wait()
+            try:
+                wait_until(lambda: all(any(name in title(it) for name in idle) for it in members(self.process)), 20)
+            finally:
+                kill_all(self.process)
+            self.log += rest.result()
+        assert self.process.returncode == status, self.log
+        assert "Traceback" not in self.log, self.log
 
 
 @contextmanager
