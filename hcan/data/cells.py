@@ -95,8 +95,12 @@ def vector_column(table: Table, position: int, is_further: bool) -> pa.ChunkedAr
             cell = [cell] if is_further and isinstance(cell, int | float) else cell
             rows.append(pa.array([] if cell is None else cell).cast(pa.float32(), safe=False))
         except (ValueError, TypeError, OverflowError, pa.ArrowException):
-            fix = " If it does not hold the turns' features, add --column features=." * (not is_further)
-            raise UserError(f"{table.place(index)}: {table.names[position]} must be a list of numbers.{fix}") from None
+            fix = (
+                ", or one such as 0.5"
+                if is_further
+                else ". If it does not hold the turns' features, add --column features="
+            )
+            raise UserError(f"{table.place(index)}: {table.names[position]} must be a list of numbers{fix}.") from None
     return pa.chunked_array(
         [pa.array([row.to_numpy(zero_copy_only=False) for row in rows], pa.large_list(pa.float32()))]
     )
