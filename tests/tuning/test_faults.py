@@ -100,8 +100,9 @@ def test_a_killed_worker_costs_no_run(workspace):
     with watched("tuning.retrain", *options, "--concurrency", 1, cwd=workspace.path) as retrain:
         retrain.until("retrain, seed 0:")
         time.sleep(0.2)  # into the next run
+        titles = "ray::Worker", "ray::ResourceTrainable"  # it has the second while it is inside a call
         for process in members(retrain.process):
-            if "ray::Worker" in title(process):
+            if title(process).startswith(titles):
                 process.kill()
         retrain.ends()
     assert "lost its worker, and starts again" in retrain.log
