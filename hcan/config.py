@@ -201,11 +201,7 @@ SECTIONS: dict[str, type[Section]] = {
     "loss": LossConfig,
     "train": TrainConfig,
 }
-KEY_TYPES = {
-    f"{name}.{key}": field.annotation
-    for name, section in SECTIONS.items()
-    for key, field in section.model_fields.items()
-}
+KEYS = [f"{name}.{key}" for name, section in SECTIONS.items() for key in section.model_fields]
 HOST_SETTINGS: dict[str, type[Section]] = {"ece": Section, "dialoguernn": DialogueRNNSettings, "dagerc": DAGERCSettings}
 
 
@@ -226,8 +222,8 @@ def is_backbone_setting(key: str) -> bool:
 
 
 def check_key(key: str, source: str) -> None:
-    if key not in KEY_TYPES and not is_backbone_setting(key):
-        raise UserError(f"{source}: unknown key {key}. {suggest(key, KEY_TYPES)}")
+    if key not in KEYS and not is_backbone_setting(key):
+        raise UserError(f"{source}: unknown key {key}. {suggest(key, KEYS)}")
 
 
 def check_backbone_setting(key: str, backbone: str, source: str) -> None:

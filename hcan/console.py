@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from statistics import mean, stdev
 from typing import Any
 
@@ -17,6 +18,11 @@ Advance = Callable[[int], object]
 
 def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
+
+
+@cache
+def say_once(text: str) -> None:
+    say(text)
 
 
 @contextmanager

@@ -4,7 +4,6 @@ import ast
 import importlib
 import inspect
 import os
-import re
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
@@ -76,7 +75,9 @@ def _blamed(name: str, sources: Sources) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, UserError) or re.search("CUDA error|CUDA out of memory|_ALLOC.*_FAILED", str(error)):
+        from hcan.environment import is_out_of_gpu_memory  # reading a config should not wait for torch
+
+        if isinstance(error, UserError) or is_out_of_gpu_memory(error) or "CUDA error" in str(error):
             raise
         endings = tuple(os.sep + str(Path(path)) for path in sources)
         own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(endings)]

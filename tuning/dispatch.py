@@ -7,10 +7,9 @@ A new worker first gets an empty order. That order is also what makes an autosca
 import time
 from collections import defaultdict, deque
 from dataclasses import dataclass
-from functools import cache
 from typing import Protocol
 
-from hcan.console import say
+from hcan.console import say, say_once
 from hcan.errors import UserError
 from hcan.unit import Result
 from tuning.machines import PATIENCE_SECONDS, is_running
@@ -19,7 +18,6 @@ from tuning.work import Job, Work
 from tuning.worker import Order, Report, not_started
 
 ATTEMPTS = 3  # of a job whose worker dies while its machine lives, and of each worker that dies as it starts
-_say_once = cache(say)
 
 
 class Capacity(Protocol):
@@ -100,7 +98,7 @@ class Dispatcher:
             self._again.append(seat.job)
         else:
             if seat.share.gpus and result.environment.get("device") == "cpu":
-                _say_once(
+                say_once(
                     "Trials ran on the CPU: Ray gave them a GPU that PyTorch cannot use. Check your build of torch."
                 )
             self.work.end(seat.job, result, report.outputs)
@@ -110,7 +108,7 @@ class Dispatcher:
         if self.starting.pop(trial_id, None):
             self._failed_starts.append(cause)
             if self.busy:  # otherwise it ends the command
-                _say_once(f"A worker died as it started: {cause}")
+                say_once(f"A worker died as it started: {cause}")
             return
         seat = self.busy.pop(trial_id)
         assert seat.job and seat.latest and seat.node_id

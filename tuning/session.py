@@ -114,7 +114,7 @@ def describe(record: Record) -> str:
 
 
 @contextmanager
-def open_session(request: Request, cluster: Cluster, configs: Sequence[Config] = ()) -> Iterator[Session]:
+def open_session(request: Request, cluster: Cluster, configs: Sequence[Config]) -> Iterator[Session]:
     """`configs` cover the backbones that will be trained."""
     folder = request.study()
     columns = request.dataset.conversations.further({name for config in configs for name in config.columns})

@@ -1,20 +1,16 @@
 """A user's module as a backbone. It reads and returns padded tensors, where the rest of the model has flat rows."""
 
-from functools import cache
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hcan.batch import Batch, Dialogues
 from hcan.config import Config
-from hcan.console import say
+from hcan.console import say_once
 from hcan.data.splits import Sizes, Split
 from hcan.errors import UserError
 from hcan.plugins import plugin
 from hcan.seeds import stream
-
-_say_once = cache(say)
 
 
 class OwnBackbone(nn.Module):
@@ -73,7 +69,7 @@ class OwnBackbone(nn.Module):
         alone, together = dialogues.batch(np.array([0])), dialogues.batch(np.array([0, 1]))
         g = self.eval()(alone)
         if not torch.allclose(g, self(together)[together.source_rows < len(g)], rtol=1e-3, atol=1e-4):
-            _say_once(
+            say_once(
                 f"{self.plugin.name} gives a dialogue other vectors beside a longer one than alone, so its labels will "
                 "depend on the batch. Check that it uses `mask`, and takes dialogues as the first dimension."
             )

@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 
 from hcan.batch import Dialogues
-from hcan.config import KEY_TYPES
+from hcan.config import KEYS
 from hcan.data.features import read_features
 from hcan.data.splits import Sizes
 from hcan.inference import predict
@@ -52,7 +52,7 @@ def reference(splits):
 
 
 def test_every_searchable_key_is_listed_here():
-    searchable = {key for key in KEY_TYPES if not key.startswith("encoder.")} - {
+    searchable = {key for key in KEYS if not key.startswith("encoder.")} - {
         "train.metric",
         "model.backbone",
         "model.backbone_code",
