@@ -15,8 +15,9 @@ from hcan.config import EncoderConfig
 from hcan.data.dataset import Dataset
 from hcan.data.features import label_indices
 from hcan.data.turns import Corpus
-from hcan.encoder.finetune import Examples, FineTuning
+from hcan.encoder.finetune import FineTuning
 from hcan.encoder.network import Encoder
+from hcan.encoder.passages import Examples, Passage
 from hcan.metrics import Metric
 
 CONFIG = EncoderConfig(epochs=1)
@@ -24,13 +25,16 @@ TRAINED, ENCODED = 192, 320  # utterances
 
 
 def _ours(texts: list[str], labels: Any, classes: tuple[str, ...], scratch: Path) -> tuple[float, float]:
+    def read(some: list[str]) -> list[Passage]:
+        return [(turn,) for turn in encoder.tokenize(some)]
+
     encoder = Encoder(CONFIG)
     start = time.perf_counter()
-    tokens = encoder.tokenize(texts[:TRAINED])
+    passages, each = read(texts[:TRAINED]), list(labels[:TRAINED, None])
     tuning = FineTuning(encoder, CONFIG, Metric("weighted", classes), scratch / "checkpoint")
-    tuning.run(Examples(tokens, labels[:TRAINED]), Examples(tokens[:1], labels[:1]))  # with one checkpoint
+    tuning.run(Examples(passages, each), Examples(passages[:1], each[:1]))  # with one checkpoint
     middle = time.perf_counter()
-    encoder.encode(encoder.tokenize(texts), encoder.pooling, int)
+    encoder.encode(read(texts), encoder.pooling, int)
     return middle - start, time.perf_counter() - middle
 
 

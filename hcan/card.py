@@ -47,6 +47,8 @@ def model_card(description: dict[str, Any], results: Sequence[Result], features:
         needs = (
             f"It reads text and speakers. Its encoder, in encoder/, is {name}, {manner}; that model's licence applies."
         )
+        if config.encoder.context:
+            needs += " The encoder reads speakers' names as words, so write them as in the training data."
     else:
         size = description["feature_size"]
         needs = f"It was trained on ready features, and needs speakers and {size} features a turn of that kind."

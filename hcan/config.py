@@ -50,6 +50,7 @@ class EncoderConfig(Section):
     batch_size: int = Field(32, ge=1)
     frozen_share: float = Field(0.34, ge=0, lt=1)  # of the layers, from the embeddings up
     max_tokens: int = Field(128, ge=4)
+    context: int = Field(0, ge=0)  # tokens of a dialogue that are read together, with speakers; 0 reads each turn alone
     seed: int = Field(0, ge=0)
 
 

@@ -109,11 +109,12 @@ class Predictor:
                 f"This model was trained on ready features, so it cannot read text. It needs a `features` column with "
                 f"{self.sizes.features} numbers a turn, from the encoder that made its training data."
             )
-        return Features(content.turns, self._encoder.features(self._encoder.tokenize(content.texts)))
+        return Features(content.turns, self._encoder.features(self._encoder.read(content)))
 
     @cached_property
     def _encoder(self) -> "Encoder":
-        from hcan.encoder.network import OUR_POOLING, Encoder
+        from hcan.encoder.network import Encoder
+        from hcan.encoder.pooling import OUR_POOLING
 
         assert self.config.encoder
         if not (self.folder / "encoder" / OUR_POOLING).is_file():

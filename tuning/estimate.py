@@ -18,7 +18,8 @@ from hcan.data.overview import overview
 from hcan.data.splits import Split, Splits
 from hcan.data.turns import Corpus
 from hcan.encoder.cache import cache_entry, prepare_features
-from hcan.environment import choose_device
+from hcan.encoder.passages import Examples
+from hcan.environment import choose_device, fine_tuning_autocast
 from hcan.request import Request
 from hcan.training import Resident, Training
 from hcan.unit import Unit
@@ -102,23 +103,24 @@ def _features(request: Request, device: torch.device) -> tuple[Features, float]:
     assert config.encoder
     encoder, rng = Encoder(config.encoder).to(device), np.random.default_rng(0)
     encoder.freeze_lowest(config.encoder.frozen_share)
-    size, turns = config.encoder.batch_size, content.turns
-    batches = [
-        encoder.tokenize([content.texts[row] for row in rng.integers(len(turns.split), size=size)])
-        for _ in range(TIMED_BATCHES)
-    ]
-    encoding = median(_timed(partial(encoder.encode, tokens, "first", lambda _: None)) for tokens in batches)
-    seconds = encoding / size * (len(set(content.texts)) + config.encoder.epochs * turns.split.count("dev"))
+    passages, turns = encoder.read(content), content.turns
+    training, validation = (Examples.of(passages, turns, split) for split in ("train", "dev"))
+    size = training.per_batch(config.encoder.batch_size)
+    batches = [[passages[row] for row in rng.integers(len(passages), size=size)] for _ in range(TIMED_BATCHES)]
+    encoding = median(_timed(partial(encoder.encode, batch, "first", lambda _: None)) for batch in batches)
+    seconds = encoding / size * (len(set(passages)) + config.encoder.epochs * len(validation.passages))
     if config.encoder.epochs:
         optimizer = torch.optim.AdamW([it for it in encoder.train().parameters() if it.requires_grad], fused=True)
 
         def step() -> None:
-            (loss := encoder(batches.pop(), "first").mean()).backward()
+            with fine_tuning_autocast(device):
+                loss = encoder(batches.pop(), "first").mean()
+            loss.backward()
             optimizer.step()
             loss.item()  # waits for a GPU
 
-        labelled = sum(map(bool, turns.label[turns.rows_of("train")]))
-        seconds += config.encoder.epochs * labelled / size * median(_timed(step) for _ in range(TIMED_BATCHES))
+        steps = config.encoder.epochs * len(training.passages) / size
+        seconds += steps * median(_timed(step) for _ in range(TIMED_BATCHES))
     return Features(turns, rng.standard_normal((len(turns.split), encoder.size), np.float32)), seconds
 
 

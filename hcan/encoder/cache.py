@@ -16,7 +16,7 @@ from hcan.errors import UserError
 from hcan.files import atomic, cache_folder, digest, digest_files
 from hcan.metrics import Metric
 
-# Raise this when the same text and settings come to give other features, beyond rounding.
+# Raise this when the same text and settings come to mean another recipe, beyond rounding and dropout's draws.
 RECIPE = 1
 
 

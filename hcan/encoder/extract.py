@@ -6,12 +6,13 @@ from typing import Any
 import torch
 
 from hcan.config import EncoderConfig
-from hcan.data.features import Features, label_indices
+from hcan.data.features import Features
 from hcan.data.turns import Corpus
-from hcan.encoder.finetune import Examples, FineTuning
+from hcan.encoder.finetune import FineTuning
 from hcan.encoder.network import Encoder
-from hcan.environment import choose_device, describe_environment
-from hcan.metrics import UNLABELLED, Metric
+from hcan.encoder.passages import Examples
+from hcan.environment import choose_device, describe_environment, fine_tuning_precision
+from hcan.metrics import Metric
 
 
 def extract(
@@ -20,12 +21,8 @@ def extract(
     device = choose_device(device_name)
     torch.manual_seed(config.seed)
     encoder = Encoder(config).to(device)
-    tokens, labels = encoder.tokenize(corpus.texts), label_indices(corpus.turns)
-
-    def examples(split: str) -> Examples:
-        rows = [row for row in range(len(labels))[corpus.turns.rows_of(split)] if labels[row] != UNLABELLED]
-        return Examples([tokens[row] for row in rows], labels[rows])
-
+    passages = encoder.read(corpus)
+    training, validation = (Examples.of(passages, corpus.turns, split) for split in ("train", "dev"))
     origin: dict[str, Any] = {
         "encoder": config.model_dump(),
         "revision": getattr(encoder.model.config, "_commit_hash", None),
@@ -33,5 +30,6 @@ def extract(
         "environment": describe_environment(device),
     }
     if config.epochs:
-        origin["dev_f1"] = FineTuning(encoder, config, metric, checkpoint).run(examples("train"), examples("dev"))
-    return Features(corpus.turns, encoder.features(tokens), origin), encoder.cpu()
+        origin["fine_tuning_precision"] = fine_tuning_precision(device)
+        origin["dev_f1"] = FineTuning(encoder, config, metric, checkpoint).run(training, validation)
+    return Features(corpus.turns, encoder.features(passages), origin), encoder.cpu()

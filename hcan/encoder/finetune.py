@@ -1,9 +1,8 @@
-"""Fine-tuning an encoder to label utterances one at a time. It is handed no test row."""
+"""Fine-tuning an encoder to label utterances. It is handed no test row."""
 
 import math
 import pickle
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +14,19 @@ from torch.nn.functional import cross_entropy, dropout
 
 from hcan.config import EncoderConfig
 from hcan.console import progress, say
-from hcan.encoder.network import Encoder, Tokens
+from hcan.encoder.network import Encoder
+from hcan.encoder.passages import Examples
+from hcan.encoder.pooling import head_pooling
+from hcan.environment import fine_tuning_autocast
 from hcan.errors import UserError
 from hcan.files import atomic
-from hcan.metrics import Metric
+from hcan.metrics import UNLABELLED, Metric
 from hcan.seeds import initialise, stream
 
 WARM_UP_SHARE = 0.06
 HEAD_DROPOUT = 0.1
 CHECKPOINT_SECONDS = 60
-
-
-@dataclass(frozen=True)
-class Examples:
-    tokens: Tokens
-    labels: NDArray[np.int64]
+CHECKPOINT_SHARE = 0.02  # of the time, at most: a large encoder's checkpoint has gigabytes
 
 
 class FineTuning:
@@ -37,6 +34,7 @@ class FineTuning:
 
     def __init__(self, encoder: Encoder, config: EncoderConfig, metric: Metric, checkpoint: Path) -> None:
         self.encoder, self.config, self.metric, self.checkpoint = encoder, config, metric, checkpoint
+        self.pooling = head_pooling(config)
         encoder.freeze_lowest(config.frozen_share)
         self.head = nn.Linear(encoder.size, len(metric.labels))
         initialise(self.head, config.seed)
@@ -49,13 +47,13 @@ class FineTuning:
 
     def run(self, train: Examples, dev: Examples) -> list[float]:
         """Leave the encoder at its best epoch, and return the validation score of each."""
-        size = self.config.batch_size
+        size = train.per_batch(self.config.batch_size)
         per_epoch = math.ceil(len(train.labels) / size)
         total = per_epoch * self.config.epochs
         if self.checkpoint.exists():
             self._restore()
             say(f"Resuming fine-tuning at step {self.steps_done} of {total}")
-        saved = time.monotonic()
+        due = time.monotonic() + CHECKPOINT_SECONDS
         with progress("Fine-tuning", total, "step", self.steps_done) as advance:
             for epoch in range(self.steps_done // per_epoch, self.config.epochs):
                 order = np.random.default_rng(stream(self.config.seed, f"order {epoch}")).permutation(len(train.labels))
@@ -64,9 +62,8 @@ class FineTuning:
                     ends_epoch = start + size >= len(order)
                     if ends_epoch:
                         self._validate(dev)
-                    if ends_epoch or time.monotonic() - saved > CHECKPOINT_SECONDS:
-                        self._save()
-                        saved = time.monotonic()
+                    if ends_epoch or time.monotonic() > due:
+                        due = self._save()
                     advance(1)
         self._set_weights(self.best_weights)
         return self.dev_f1
@@ -77,8 +74,11 @@ class FineTuning:
         torch.manual_seed(stream(self.config.seed, f"dropout {step}"))
         rise, fall = (step + 1) / warm_up, (total - step) / max(total - warm_up, 1)
         self.optimizer.param_groups[0]["lr"] = self.config.lr * min(rise, fall)
-        logits = self.head(dropout(self.encoder([train.tokens[row] for row in rows], "first"), HEAD_DROPOUT))
-        cross_entropy(logits, torch.from_numpy(train.labels[rows]).to(logits.device)).backward()
+        with fine_tuning_autocast(self.head.weight.device):
+            vectors = self.encoder([train.passages[row] for row in rows], self.pooling)
+        logits = self.head(dropout(vectors.float(), HEAD_DROPOUT))
+        labels = torch.from_numpy(np.concatenate([train.labels[row] for row in rows])).to(logits.device)
+        cross_entropy(logits, labels, ignore_index=UNLABELLED).backward()
         if not nn.utils.clip_grad_norm_(self.trained, 1.0).isfinite():
             raise UserError(f"Fine-tuning diverged at step {step + 1}. Lower encoder.lr.")
         self.optimizer.step()
@@ -87,8 +87,9 @@ class FineTuning:
 
     @torch.no_grad()
     def _validate(self, dev: Examples) -> None:
-        vectors = torch.from_numpy(self.encoder.encode(dev.tokens, "first", lambda _: None))
-        score = self.metric(dev.labels, self.head(vectors.to(self.head.weight.device)).argmax(1).cpu().numpy())
+        vectors = torch.from_numpy(self.encoder.encode(dev.passages, self.pooling, lambda _: None))
+        predicted = self.head(vectors.to(self.head.weight.device)).argmax(1).cpu().numpy()
+        score = self.metric(np.concatenate(dev.labels), predicted)
         if score > max(self.dev_f1, default=-1):
             self.best_weights = [weight.to("cpu", copy=True) for weight in self.trained]
         self.dev_f1.append(score)
@@ -99,10 +100,12 @@ class FineTuning:
         for weight, value in zip(self.trained, values, strict=True):
             weight.copy_(value)
 
-    def _save(self) -> None:
-        weights = [weight.detach() for weight in self.trained]
+    def _save(self) -> float:
+        """Returns when the next checkpoint is due."""
+        start, weights = time.monotonic(), [weight.detach() for weight in self.trained]
         with atomic(self.checkpoint) as draft, draft.open("wb") as file:
             torch.save((self.steps_done, self.dev_f1, self.best_weights, weights, self.optimizer.state_dict()), file)
+        return start + max(CHECKPOINT_SECONDS, (time.monotonic() - start) / CHECKPOINT_SHARE)
 
     def _restore(self) -> None:
         try:

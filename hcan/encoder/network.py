@@ -12,23 +12,23 @@ os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 import numpy as np
 import torch
 import transformers
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import RemoteEntryNotFoundError
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from hcan.config import EncoderConfig
 from hcan.console import Advance, progress
+from hcan.data.turns import Corpus
+from hcan.encoder.attention import IN_LANES, Lanes
+from hcan.encoder.passages import Passage, Tokens, cut_passages, token_count
+from hcan.encoder.pooling import OUR_POOLING, depth_of, feature_pooling, pool
 from hcan.errors import UserError
-from hcan.linear import adopt_linear
-from hcan.packing import pack_lanes
+from hcan.linear import ROW_STEP, adopt_linear
+from hcan.model.dropout import adopt_dropout
 
-# These take a full attention mask and absolute positions, so several utterances can share a row.
+# These take our attention and absolute positions, so passages can share a row.
 PACKABLE = {"bert", "roberta", "xlm-roberta"}
 TOKENS_PER_PASS = 2048
-OUR_POOLING, THEIR_POOLING = "pooling.json", "1_Pooling/config.json"
-Tokens = Sequence[Sequence[int]]
 
 
 class Encoder(nn.Module):
@@ -47,8 +47,9 @@ class Encoder(nn.Module):
                 "Give base, paper, quick, a name on huggingface.co or, with no network, a folder that holds the model."
             ) from None
         adopt_linear(self.model)
+        adopt_dropout(self.model)
         positions = getattr(self.model.config, "max_position_embeddings", config.max_tokens + 2) - 2
-        self.max_tokens = min(config.max_tokens, positions)
+        self.max_tokens, self.context = min(config.max_tokens, positions), min(config.context, positions)
         self.size: int = self.model.config.hidden_size
 
     def _load(self, config: EncoderConfig, local_files_only: bool) -> None:
@@ -60,13 +61,18 @@ class Encoder(nn.Module):
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
             raise OSError("it has no tokenizer files.")
         self.packable = kind.model_type in PACKABLE
-        options |= {"attn_implementation": "sdpa"} if self.packable else {}
+        if config.context and not self.packable:
+            raise UserError(
+                f"{config.model} is a {kind.model_type} model, and encoder.context needs one of "
+                f"{', '.join(sorted(PACKABLE))}. Use another encoder, or --set encoder.context=0."
+            )
+        options |= {"attn_implementation": IN_LANES} if self.packable else {}
         self.model, loaded = transformers.AutoModel.from_pretrained(
             config.model, dtype=torch.float32, output_loading_info=True, **options
         )
         if missing := sorted(name for name in loaded["missing_keys"] if not name.startswith("pooler.")):
             raise OSError(f"it has no weights for {missing[0]}.")
-        self.pooling = "last four" if config.epochs else _own_pooling(config.model)
+        self.pooling = feature_pooling(config)
 
     def freeze_lowest(self, share: float) -> None:
         """Freeze this share of the layers and, with them, the embeddings."""
@@ -77,52 +83,55 @@ class Encoder(nn.Module):
             getattr(self.model, "embeddings", self.model.get_input_embeddings()).requires_grad_(False)
             layers[: int(share * depth)].requires_grad_(False)
 
-    def tokenize(self, texts: list[str]) -> list[list[int]]:
-        tokens: list[list[int]] = self.tokenizer(texts, truncation=True, max_length=self.max_tokens)["input_ids"]
-        return tokens
+    def tokenize(self, texts: list[str]) -> list[Tokens]:
+        return list(map(tuple, self.tokenizer(texts, truncation=True, max_length=self.max_tokens)["input_ids"]))
 
-    def forward(self, tokens: Tokens, pooling: str) -> Tensor:
-        """[utterances, size]. `pooling` is "first" or "mean" of the last layer, or the first tokens' "last four"."""
-        lengths = [len(ids) for ids in tokens]
-        lanes, starts = pack_lanes(lengths) if self.packable else (list(range(len(tokens))), [0] * len(tokens))
-        shape = max(lanes) + 1, max(lengths)
-        ids, owners, offsets = np.full(shape, self.tokenizer.pad_token_id), np.full(shape, -1), np.zeros(shape, int)
-        for index, (lane, start, length) in enumerate(zip(lanes, starts, lengths, strict=True)):
-            span = lane, slice(start, start + length)
-            ids[span], owners[span], offsets[span] = tokens[index], index, range(length)
-        input_ids, owner, offset = (torch.from_numpy(grid).to(self.model.device) for grid in (ids, owners, offsets))
+    def read(self, corpus: Corpus) -> list[Passage]:
+        """Their turns are the corpus's, in order."""
+        texts = corpus.texts
+        if self.context:
+            texts = [f"{speaker}: {text}" for speaker, text in zip(corpus.turns.speaker, texts, strict=True)]
+        return list(cut_passages(self.tokenize(texts), corpus.turns.dialogues.values(), self.context))
 
-        if self.packable:
-            first_position = getattr(self.model.embeddings, "padding_idx", -1) + 1  # RoBERTa counts from past it
-            mask = owner[:, None, :, None] == owner[:, None, None]
-            inputs = {"attention_mask": mask, "position_ids": offset + first_position}
-        else:
-            inputs = {"attention_mask": (owner >= 0).long()}
-        output = self.model(input_ids=input_ids, output_hidden_states=pooling == "last four", **inputs)
+    def forward(self, passages: Sequence[Passage], pooling: str) -> Tensor:
+        """[turns, size]. A turn sees itself and the earlier turns of its passage."""
+        inputs, real = self._as_one_row(passages) if self.packable else self._as_padded_rows(passages)
+        depth = depth_of(pooling)
+        output = self.model(**inputs, output_hidden_states=depth > 1)
+        layers = output.hidden_states[1:][-depth:] if depth > 1 else [output.last_hidden_state]
+        states = torch.stack([it.flatten(0, 1)[real] for it in layers]).mean(0)  # [tokens, size]
+        return pool(states, [len(turn) for passage in passages for turn in passage], pooling)
 
-        if pooling == "mean":
-            own = owner[lanes] == torch.arange(len(tokens), device=owner.device)[:, None]
-            return torch.einsum("ut,uts->us", own / own.sum(1, keepdim=True), output.last_hidden_state[lanes])
-        layers = output.hidden_states[1:][-4:] if pooling == "last four" else [output.last_hidden_state]
-        return torch.stack([states[lanes, starts] for states in layers]).mean(0)
+    def _as_one_row(self, passages: Sequence[Passage]) -> tuple[dict[str, Any], slice]:
+        """The model's inputs, and which of their cells are the passages' tokens."""
+        count = sum(map(token_count, passages))
+        filled = [*passages, *[((self.tokenizer.pad_token_id,),)] * (-count % ROW_STEP)]  # or each layer would pad
+        first = getattr(self.model.embeddings, "padding_idx", -1) + 1  # RoBERTa counts positions from past it
+        ids = [token for passage in filled for turn in passage for token in turn]
+        positions = [first + offset for passage in filled for offset in range(token_count(passage))]
+        row = torch.tensor([[ids], [positions], [[0] * len(ids)]], device=self.model.device)
+        inputs = dict(zip(("input_ids", "position_ids", "token_type_ids"), row, strict=True))
+        return inputs | {"lanes": Lanes.of(filled, self.model.device)}, slice(count)
+
+    def _as_padded_rows(self, passages: Sequence[Passage]) -> tuple[dict[str, Any], Tensor]:
+        rows = {"input_ids": [list(turn) for (turn,) in passages]}
+        inputs = self.tokenizer.pad(rows, padding_side="right", return_attention_mask=True, return_tensors="pt")
+        return dict(inputs.to(self.model.device)), inputs["attention_mask"].flatten().bool()
 
     @torch.no_grad()
-    def encode(self, tokens: Tokens, pooling: str, advance: Advance) -> NDArray[np.float32]:
-        """Like `forward`, for any number of utterances. Each distinct one is encoded once."""
+    def encode(self, passages: Sequence[Passage], pooling: str, advance: Advance) -> NDArray[np.float32]:
+        """Like `forward`, for any number of passages. Each distinct one is encoded once."""
         self.eval()
-        distinct = sorted(dict.fromkeys(map(tuple, tokens)), key=len, reverse=True)
-        vectors = []
-        for group in _passes(distinct):
-            vectors.append(self(group, pooling).cpu().numpy())
-            advance(sum(map(len, group)))
-        row = {ids: index for index, ids in enumerate(distinct)}
-        encoded: NDArray[np.float32] = np.concatenate(vectors)[[row[tuple(ids)] for ids in tokens]]
-        return encoded
+        vectors: dict[Passage, Tensor] = {}
+        for group in _passes(sorted(dict.fromkeys(passages), key=token_count, reverse=True)):
+            vectors |= zip(group, self(group, pooling).cpu().split(list(map(len, group))), strict=True)
+            advance(sum(map(token_count, group)))
+        return torch.cat([vectors[passage] for passage in passages]).numpy()
 
-    def features(self, tokens: Tokens) -> NDArray[np.float16]:
+    def features(self, passages: Sequence[Passage]) -> NDArray[np.float16]:
         """As HCAN reads them, in training and afterwards."""
-        with progress("Encoding", sum(map(len, set(map(tuple, tokens)))), "token") as advance:
-            vectors = self.encode(tokens, self.pooling, advance).astype(np.float16)
+        with progress("Encoding", sum(map(token_count, set(passages))), "token") as advance:
+            vectors = self.encode(passages, self.pooling, advance).astype(np.float16)
         if not np.isfinite(vectors).all():
             raise UserError(
                 f"{self.model.name_or_path} gave features that are not finite in float16. Use another encoder."
@@ -135,35 +144,9 @@ class Encoder(nn.Module):
         (folder / OUR_POOLING).write_text(json.dumps({"pooling": self.pooling, "max_tokens": self.max_tokens}))
 
 
-def _passes(longest_first: Tokens) -> Iterator[Tokens]:
+def _passes(longest_first: Sequence[Passage]) -> Iterator[Sequence[Passage]]:
     start = 0
     while start < len(longest_first):
-        count = max(TOKENS_PER_PASS // len(longest_first[start]), 1)
+        count = max(TOKENS_PER_PASS // token_count(longest_first[start]), 1)
         yield longest_first[start : start + count]
         start += count
-
-
-def _pooling_settings(name: str) -> dict[str, Any]:
-    """A sentence encoder ships the pooling it was trained with. Not being able to ask is an error, not a no."""
-    if Path(name).is_dir():
-        path: object = next(filter(Path.exists, [Path(name, OUR_POOLING), Path(name, THEIR_POOLING)]), None)
-    else:
-        try:
-            path = try_to_load_from_cache(name, THEIR_POOLING) or hf_hub_download(name, THEIR_POOLING)
-        except RemoteEntryNotFoundError:
-            path = None
-        except OSError:
-            raise UserError(f"Could not find out how {name} pools its tokens. Run once with a network.") from None
-    return dict(json.loads(Path(path).read_bytes())) if isinstance(path, str | Path) else {"pooling": "last four"}
-
-
-def _own_pooling(name: str) -> str:
-    settings = _pooling_settings(name)
-    if "pooling" in settings:
-        return str(settings["pooling"])
-    modes = [key.removeprefix("pooling_mode_") for key, on in settings.items() if "pooling_mode_" in key and on]
-    mode = settings.get("pooling_mode") or "+".join(modes)
-    known = {"mean": "mean", "mean_tokens": "mean", "cls": "first", "cls_token": "first"}
-    if str(mode) not in known:
-        raise UserError(f"{name} pools by {mode}. Only mean and first-token pooling can run frozen.")
-    return known[mode]

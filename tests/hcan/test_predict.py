@@ -5,6 +5,7 @@ import shutil
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import classification_report
@@ -12,6 +13,7 @@ from sklearn.metrics import classification_report
 import hcan
 from hcan.data.columns import Reading
 from hcan.data.dataset import Dataset
+from hcan.data.features import read_features
 from hcan.data.sources import read_tables
 from hcan.data.writing import WRITERS
 from hcan.errors import UserError
@@ -54,6 +56,15 @@ def test_the_test_split_gets_the_logged_score_and_each_class_its_own(trained):
         assert list(found.values()) == pytest.approx(
             [100 * theirs[key] for key in ("precision", "recall", "f1-score")] + [theirs["support"]]
         )
+
+
+def test_a_saved_model_reads_context_as_it_did_in_training(make_encoder, tmp_path, empty_cache):
+    options = "--dataset demo --set encoder.context=38 --set model.width=8 --set train.epochs=1 --save model"
+    run("hcan.train", *options.split(), "--encoder", make_encoder(), cwd=tmp_path)
+    (cached,) = empty_cache.glob("features/*/features.parquet")
+    features = hcan.load(tmp_path / "model").features_of(Dataset("demo").conversations)
+    np.testing.assert_allclose(features.vectors, read_features(cached).vectors, atol=5e-3)
+    assert "names as words" in (tmp_path / "model/README.md").read_text()
 
 
 def test_the_card_has_both_test_scores_and_the_folder_no_pickle(trained):

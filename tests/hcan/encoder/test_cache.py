@@ -1,4 +1,5 @@
 import json
+import math
 import random
 import shutil
 import subprocess
@@ -6,9 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
+from hcan import environment
 from hcan.config import Config, EncoderConfig
 from hcan.data.dataset import Dataset
+from hcan.data.turns import Corpus
 from hcan.encoder import finetune
 from hcan.encoder.cache import cache_entry, prepare_features
 from hcan.encoder.extract import extract
@@ -34,7 +38,7 @@ def tuned(config):
 def test_fine_tuning_learns_and_the_saved_encoder_gives_the_saved_features(tuned):
     assert max(tuned.origin["dev_f1"]) > 40  # guessing gets 20
     encoder = Encoder(EncoderConfig(model=str(tuned.encoder_folder)))
-    vectors = encoder.encode(encoder.tokenize(CORPUS.texts[:20]), "last four", int)
+    vectors = encoder.encode(encoder.read(CORPUS)[:20], "last four", int)
     np.testing.assert_allclose(vectors, tuned.vectors[:20], atol=5e-3)
 
 
@@ -49,6 +53,7 @@ def test_an_interrupted_fine_tuning_resumes_to_the_same_features(config, tuned, 
         step(self, *arguments)
 
     monkeypatch.setattr(finetune, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(finetune, "CHECKPOINT_SHARE", math.inf)
     monkeypatch.setattr(finetune.FineTuning, "_step", counted)
     with pytest.raises(KeyboardInterrupt):
         prepare_features(Dataset("demo"), config)
@@ -67,12 +72,24 @@ def test_the_epoch_is_chosen_on_validation(config, tmp_path):
     assert features(9, 1) == features(5, 5) != features(1, 9)
 
 
-def test_test_labels_do_not_reach_the_encoder(config, tuned, tmp_path):
-    labels, test = list(CORPUS.turns.label), CORPUS.turns.rows_of("test")
-    labels[test] = random.Random(0).sample(labels[test], len(labels[test]))
-    shuffled = replace(CORPUS, turns=replace(CORPUS.turns, label=labels))
-    features, _ = extract(shuffled, config.encoder, METRIC, "cpu", tmp_path / "checkpoint")
-    assert np.array_equal(features.vectors, tuned.vectors)
+@pytest.mark.parametrize("context", [0, 38])
+def test_the_test_split_does_not_reach_the_encoder(config, tmp_path, context):
+    labels, texts, test = list(CORPUS.turns.label), list(CORPUS.texts), CORPUS.turns.rows_of("test")
+    for column in labels, texts:
+        column[test] = random.Random(0).sample(column[test], len(column[test]))
+    recipe = config.encoder.model_copy(update={"context": context, "epochs": 1})
+    weights = [
+        extract(corpus, recipe, METRIC, "cpu", tmp_path / corpus.data_hash)[1].state_dict()
+        for corpus in (CORPUS, Corpus(replace(CORPUS.turns, label=labels), texts))
+    ]
+    torch.testing.assert_close(*weights, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_fine_tuning_in_context_learns_in_either_precision(config, tmp_path, monkeypatch, precision):
+    monkeypatch.setattr(environment, "fine_tuning_precision", lambda _: precision)
+    recipe = config.encoder.model_copy(update={"context": 38})
+    assert max(extract(CORPUS, recipe, METRIC, "cpu", tmp_path / "checkpoint")[0].origin["dev_f1"]) > 40
 
 
 def test_the_cache_key_follows_what_changes_the_features(config, tmp_path):
@@ -84,7 +101,9 @@ def test_the_cache_key_follows_what_changes_the_features(config, tmp_path):
     (tmp_path / "moved/model.safetensors").write_bytes(b"other weights")
     edited = replace(CORPUS, texts=["Edited.", *CORPUS.texts[1:]])
     others = [entry(moved), entry({"encoder.lr": 0.1}), entry({"train.metric": "macro"}), entry({}, edited)]
-    assert len({entry({}), *others}) == 5
+    renamed = replace(CORPUS, turns=replace(CORPUS.turns, speaker=[name + "e" for name in CORPUS.turns.speaker]))
+    others += [entry({"encoder.context": 32}), entry({"encoder.context": 32}, renamed)]
+    assert len({entry({}), *others}) == 7
 
 
 def test_a_damaged_cache_says_what_to_delete(config, empty_cache):

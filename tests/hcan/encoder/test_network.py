@@ -3,8 +3,10 @@ import shutil
 import numpy as np
 import pytest
 import torch
+import transformers
 
 from hcan.config import EncoderConfig
+from hcan.data.turns import Corpus, arrange
 from hcan.encoder.network import Encoder
 from hcan.errors import UserError
 from hcan.files import write_text
@@ -16,17 +18,63 @@ TEXTS = ["I am sick and tired of the new flat.", "", "dinner", "the bill", "dinn
 
 @pytest.mark.parametrize("kind", ["roberta", "bert", "xlm-roberta", "mpnet"])
 def test_utterances_that_share_a_row_get_the_vectors_they_would_get_alone(make_encoder, kind):
-    encoder = Encoder(EncoderConfig(model=str(make_encoder(kind, layers=5)))).eval()
+    folder = make_encoder(kind, layers=5)
+    encoder, stock = Encoder(EncoderConfig(model=str(folder))), transformers.AutoModel.from_pretrained(folder)
     tokens = encoder.tokenize(TEXTS)
     with torch.no_grad():
-        alone = [encoder.model(torch.tensor([ids]), output_hidden_states=True).hidden_states for ids in tokens]
+        alone = [stock(torch.tensor([ids]), output_hidden_states=True).hidden_states for ids in tokens]
     expected = {
         "first": [states[5][0, 0] for states in alone],
         "mean": [states[5][0].mean(0) for states in alone],
         "last four": [sum(states[layer][0, 0] for layer in (2, 3, 4, 5)) / 4 for states in alone],
     }
     for pooling, vectors in expected.items():
-        np.testing.assert_allclose(encoder.encode(tokens, pooling, int), torch.stack(vectors), atol=1e-5)
+        np.testing.assert_allclose(
+            encoder.encode([(ids,) for ids in tokens], pooling, int), torch.stack(vectors), atol=1e-5
+        )
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_passages_give_the_vectors_and_gradients_of_the_stock_model_under_a_mask(make_encoder, training):
+    folder = make_encoder(layers=4)
+    encoder, stock = Encoder(EncoderConfig(model=str(folder))), transformers.AutoModel.from_pretrained(folder)
+    for module in encoder.train(training).modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 1e-9  # training's own path, on which nothing is dropped
+    tokens = encoder.tokenize(TEXTS[:6])
+    passages, expected = [tuple(tokens[:3]), (tokens[3],), tuple(tokens[4:])], []
+    for passage in passages:
+        turn = torch.tensor([number for number, ids in enumerate(passage) for _ in ids])
+        mask = (turn[:, None] >= turn)[None, None]
+        states = stock(torch.tensor([sum(passage, ())]), attention_mask=mask, output_hidden_states=True).hidden_states
+        expected += [(sum(states[1:]) / 4)[0, turn == number].mean(0) for number in range(len(passage))]
+    ours, theirs = encoder(passages, "mean of last four"), torch.stack(expected)
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
+    gradients = [
+        torch.autograd.grad(vectors.sin().sum(), list(model.encoder.parameters()))
+        for vectors, model in ((ours, encoder.model), (theirs, stock))
+    ]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+def test_in_context_a_turn_depends_on_speakers_and_earlier_turns_and_on_nothing_later(make_encoder):
+    encoder = Encoder(EncoderConfig(model=str(make_encoder()), context=24))
+
+    def vectors(speakers, texts):
+        rows = [("test", "1", number, speaker, None) for number, speaker in enumerate(speakers)]
+        return encoder.encode(encoder.read(Corpus(arrange(rows, "", str)[0], texts)), encoder.pooling, int)
+
+    speakers, texts = ["flat", "bill"] * 3, TEXTS[2:6] + TEXTS[:2]  # names from the small vocabulary
+    whole = vectors(speakers, texts)
+    for count in range(1, 6):
+        np.testing.assert_allclose(vectors(speakers[:count], texts[:count]), whole[:count], atol=1e-5)
+    assert abs(vectors(speakers, ["exam", *texts[1:]])[1] - whole[1]).max() > 1e-2
+    assert abs(vectors(speakers[::-1], texts)[0] - whole[0]).max() > 1e-2
+
+
+def test_context_is_refused_where_later_turns_cannot_be_hidden(make_encoder):
+    with pytest.raises(UserError, match=r"encoder\.context=0"):
+        Encoder(EncoderConfig(model=str(make_encoder("mpnet")), context=32))
 
 
 def test_the_lowest_layers_and_the_embeddings_freeze(make_encoder):
@@ -39,7 +87,8 @@ def test_the_lowest_layers_and_the_embeddings_freeze(make_encoder):
 def test_the_quick_encoder_uses_its_own_pooling_and_knows_meaning():
     encoder = Encoder(ENCODERS["quick"])
     assert encoder.pooling == "mean"
-    vectors = encoder.encode(encoder.tokenize(["I am happy.", "I feel glad.", "The bus is late."]), "mean", int)
+    tokens = encoder.tokenize(["I am happy.", "I feel glad.", "The bus is late."])
+    vectors = encoder.encode([(ids,) for ids in tokens], "mean", int)
     similarity = np.corrcoef(vectors)[0]
     assert similarity[1] > 0.5 > similarity[2]
 
