@@ -57,14 +57,24 @@ def scored_dialogues(test: Split) -> NDArray[np.bool_]:
 
 def paired_effect(metric: Metric, test: Split, variant: Integers, reference: Integers, comparisons: int) -> Effect:
     """`variant` and `reference` are predictions [seeds, turns]. `comparisons` share the chance of a false verdict."""
+    return _effect(_scores(metric, test, variant) - _scores(metric, test, reference), comparisons)
+
+
+def score_interval(metric: Metric, test: Split, predicted: Integers) -> tuple[float, float]:
+    """For the mean F1 of predictions [seeds, turns]. With one row, it covers only the sampling of dialogues."""
+    scores = _scores(metric, test, predicted)
+    low, high = _effect(scores if len(scores) > 1 else scores.repeat(2, 0), 1).interval  # a twin adds no variance
+    return max(low, 0), min(high, 100)
+
+
+def _scores(metric: Metric, test: Split, predicted: Integers) -> NDArray[np.float64]:
+    """[seeds, 1 + dialogues]: on all dialogues, and then without each in turn."""
     scored = scored_dialogues(test)
+    each = (metric.tally(test.labels, it, test.lengths)[scored] for it in predicted)
+    return np.array([metric.of_tallies(np.concatenate([[it.sum(0)], it.sum(0) - it])) for it in each])
 
-    def scores(predicted: Integers) -> NDArray[np.float64]:
-        """On all dialogues, and then without each in turn."""
-        tallies = metric.tally(test.labels, predicted, test.lengths)[scored]
-        return np.append(metric.of_tallies(tallies.sum(0)), metric.of_tallies(tallies.sum(0) - tallies))
 
-    differences = np.array([scores(ours) - scores(theirs) for ours, theirs in zip(variant, reference, strict=True)])
+def _effect(differences: NDArray[np.float64], comparisons: int) -> Effect:
     by_seed, jackknife = differences[:, 0], differences[:, 1:]
     seeds, dialogues = jackknife.shape
     delta, seed_variance = float(by_seed.mean()), by_seed.var(ddof=1)

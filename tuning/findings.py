@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from hcan.config import Config
 from hcan.data.official import BENCHMARKS
 from hcan.data.splits import Split
 from hcan.metrics import UNLABELLED, Integers, Metric
-from tuning.effects import FALSE_VERDICTS, Effect, allows_interval, paired_effect
+from tuning.effects import FALSE_VERDICTS, Effect, allows_interval, paired_effect, score_interval
 from tuning.plan import is_slight
 from tuning.record import Ablation, Record, Variant, no_context_config
 from tuning.study import Study
@@ -43,14 +44,24 @@ def predictions(study: Study, runs: list[Record]) -> Integers:
     return np.array([study.probabilities(run)["test"].argmax(1) for run in runs])
 
 
-def ensemble_f1(study: Study, runs: list[Record]) -> dict[str, float]:
+def mean_interval(study: Study, runs: list[Record]) -> tuple[float, float] | None:
+    """For their mean test F1. One seed says nothing of the others, so it has none."""
+    return _interval(study, predictions(study, runs)) if runs[1:] else None
+
+
+def ensemble_scores(study: Study, runs: list[Record]) -> dict[str, Any]:
     """Of the mean of the runs' probabilities."""
-    each = [study.probabilities(run) for run in runs]
-    splits = {"dev": study.features.splits.dev, "test": held_out(study)}
+    each, metric = [study.probabilities(run) for run in runs], metric_of(study)
+    dev, test = (np.mean([it[name] for it in each], 0).argmax(1) for name in ("dev", "test"))
     return {
-        f"{name}_f1": metric_of(study)(split.labels, np.mean([it[name] for it in each], 0).argmax(1))
-        for name, split in splits.items()
+        "dev_f1": metric(study.features.splits.dev.labels, dev),
+        "test_f1": metric(held_out(study).labels, test),
+        "test_interval": _interval(study, test[None]),
     }
+
+
+def _interval(study: Study, predicted: Integers) -> tuple[float, float] | None:
+    return score_interval(metric_of(study), held_out(study), predicted) if allows_interval(held_out(study)) else None
 
 
 def majority_f1(study: Study, split: Split) -> float:
@@ -69,9 +80,18 @@ def headline_config(study: Study) -> Config | None:
     return study.winner or study.state.headline
 
 
+def reads_context(study: Study) -> bool:
+    return bool(study.header.encoder and study.header.encoder.context)
+
+
+def baseline_title(study: Study) -> str:
+    """Of a linear classifier of the features."""
+    return "Encoder alone" if reads_context(study) else "No context"
+
+
 def trained_models(study: Study) -> dict[str, list[Record]]:
     config = headline_config(study)
-    models = {config.title: config, "No context": no_context_config(config)} if config else {}
+    models = {config.title: config, baseline_title(study): no_context_config(config)} if config else {}
     return {name: runs for name, it in models.items() if (runs := study.final_runs(it))}
 
 
@@ -84,7 +104,8 @@ def encoder_note(study: Study) -> str:
     shared = (
         "one set of ready features" if not encoder else f"one {'fine-tuned' if encoder.epochs else 'frozen'} encoder"
     )
-    return f"All seeds share {shared}, so the luck of fine-tuning an encoder is not in any spread or interval."
+    note = f"All seeds share {shared}, so the luck of fine-tuning an encoder is not in any spread or interval."
+    return note + " The encoder reads speakers and earlier turns, so every model has context." * reads_context(study)
 
 
 @dataclass(frozen=True)

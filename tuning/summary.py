@@ -7,8 +7,8 @@ from hcan.cli import Answer
 from hcan.console import spread, table
 from tuning.artifacts import write_final
 from tuning.final import Final
-from tuning.findings import Findings, ensemble_f1, held_out, majority_f1, paper_f1
-from tuning.record import Selection, scores_of
+from tuning.findings import Findings, baseline_title, ensemble_scores, held_out, majority_f1, mean_interval, paper_f1
+from tuning.record import Record, Selection, scores_of
 from tuning.reporting.files import refresh_report
 from tuning.reporting.tables import ablation_table, study_titles
 from tuning.space import Space
@@ -29,17 +29,17 @@ def describe_winner(title: str, selection: Selection, space: Space) -> str:
 def conclude(study: Study, final: Final) -> Answer:
     """Write the files of a retrained config, and sum it up."""
     header, files, report = study.header, write_final(study, final.config), refresh_report(study)
-    ours, no_context, paper = scores_of(final.runs), scores_of(final.no_context), paper_f1(study)
+    ours, no_context, paper = _scores(study, final.runs), _scores(study, final.no_context), paper_f1(study)
     splits = {"dev_f1": study.features.splits.dev, "test_f1": held_out(study)}
     majority_class = {name: majority_f1(study, split) for name, split in splits.items()}
     seeds = f"{len(final.runs)} seed{'s' * (len(final.runs) > 1)}"
-    ensemble = ensemble_f1(study, final.runs) if final.runs[1:] else None
+    ensemble = ensemble_scores(study, final.runs) if final.runs[1:] else None
     rows = [
-        (f"{final.config.title}, {seeds}", *map(spread, ours.values())),
-        *([("Their ensemble", *(f"{score:.2f}" for score in ensemble.values()))] if ensemble else []),
-        (f"No context, {seeds}", *map(spread, no_context.values())),
-        ("Majority class", *(f"{score:.2f}" for score in majority_class.values())),
-        *([("HCAN in the paper (RoBERTa-large)", "", f"{paper:.2f}")] if paper else []),
+        _row(f"{final.config.title}, {seeds}", ours),
+        *([_row("Their ensemble", ensemble)] if ensemble else []),
+        _row(f"{baseline_title(study)}, {seeds}", no_context),
+        _row("Majority class", majority_class),
+        *([("HCAN in the paper (RoBERTa-large)", "", f"{paper:.2f}", "")] if paper else []),
     ]
     data: dict[str, Any] = {
         **ours,
@@ -58,11 +58,20 @@ def conclude(study: Study, final: Final) -> Answer:
         name for name in ("best.yaml", "config.yaml", "trials.parquet", "model") if (files / name).exists()
     )
     lines = [
-        table(rows, (f"{header.metric} F1, mean ± SD", "validation", "test")),
+        table(rows, (f"{header.metric} F1, mean ± SD", "validation", "test", "95% interval")),
         f"\nFiles:  {files}  ({names})",
         _where(report),
     ]
     return Answer(data, "\n".join(lines))
+
+
+def _scores(study: Study, runs: list[Record]) -> dict[str, Any]:
+    return {**scores_of(runs), "test_interval": mean_interval(study, runs)}
+
+
+def _row(title: str, scores: dict[str, Any]) -> tuple[str, ...]:
+    figures = (spread(it if isinstance(it, list) else [it]) for it in (scores["dev_f1"], scores["test_f1"]))
+    return title, *figures, "[{:.2f}, {:.2f}]".format(*interval) if (interval := scores.get("test_interval")) else ""
 
 
 def _where(report: Path) -> str:

@@ -9,9 +9,9 @@ from scipy import stats
 from hcan.data.splits import Split
 from hcan.errors import UserError
 from hcan.metrics import UNLABELLED, Metric
-from tuning.effects import paired_effect
+from tuning.effects import paired_effect, score_interval
 
-METRIC = Metric("weighted", "abc")
+METRIC = Metric("weighted", tuple("abc"))
 
 
 def split_of(labels, lengths):
@@ -78,12 +78,25 @@ def test_on_identical_dialogues_the_interval_is_that_of_the_paired_t_test():
 
 @given(st.integers(0, 1000), st.sampled_from(["weighted", "macro", "micro-without:a"]))
 def test_swapping_the_models_mirrors_the_effect_and_unlabelled_dialogues_do_not_count(seed, name):
-    rng, metric = np.random.default_rng(seed), Metric(name, "abc")
+    rng, metric = np.random.default_rng(seed), Metric(name, tuple("abc"))
     gold, (ours, theirs) = np.append(rng.integers(3, size=20), [UNLABELLED] * 4), rng.integers(3, size=(2, 3, 24))
     one = paired_effect(metric, split_of(gold, [4] * 6), ours, theirs, 1)
     other = paired_effect(metric, split_of(gold[:20], [4] * 5), theirs[:, :20], ours[:, :20], 1)
     assert (one.delta, *one.interval) == pytest.approx((-other.delta, -other.interval[1], -other.interval[0]))
     assert paired_effect(metric, split_of(gold, [4] * 6), ours, ours, 1).outlook == "no difference on any seed"
+
+
+@pytest.mark.parametrize(("seeds", "by_seed"), [(5, 0.15), (5, 0), (1, 0)])
+def test_the_interval_of_a_score_covers_the_truth_nineteen_times_in_twenty(seeds, by_seed):
+    rng = np.random.default_rng(4)
+
+    def scored(dialogues, seeds):
+        gold, by_dialogue = rng.integers(3, size=dialogues * 8), np.repeat(rng.normal(0, 0.7, dialogues), 8)
+        skill = by_dialogue + rng.normal(size=len(gold)) + rng.normal(0, by_seed, (seeds, 1))
+        return split_of(gold, [8] * dialogues), np.where(skill > 0, gold, (gold + 1) % 3)
+
+    intervals = np.array([score_interval(METRIC, *scored(40, seeds)) for _ in range(300)])
+    assert 0.92 <= np.mean((intervals[:, 0] < 50) & (intervals[:, 1] > 50)) <= 0.985  # half the turns are right
 
 
 def test_one_test_dialogue_is_refused():

@@ -34,5 +34,5 @@ def test_the_registered_model_answers_http_as_predict_does(finished):
 def test_the_exported_ensemble_scores_what_the_search_said(finished, tmp_path):
     run_json("tuning.export", "--out", finished.folder, "--model", "all", "--ensemble", cwd=tmp_path)
     scores = hcan.load(tmp_path / "all").label(Dataset(str(finished.path / "toy.parquet")).conversations).scores()
-    assert {f"{split}_f1": scores[split]["f1"] for split in ("dev", "test")} == finished.answer["ensemble"]
+    assert all(scores[split]["f1"] == finished.answer["ensemble"][f"{split}_f1"] for split in ("dev", "test"))
     assert "ensemble of the seeds [0, 1]" in (tmp_path / "all/README.md").read_text()

@@ -2,6 +2,7 @@ import json
 import random
 from statistics import mean
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
@@ -18,6 +19,9 @@ def test_the_answer_has_the_promised_keys(finished):
     assert answer["search_seconds"] > 0
     assert answer["best_config"] == read_yaml(finished.folder / "best.yaml")
     assert mean(answer["test_f1"]) > answer["majority_class"]["test_f1"]
+    for model in answer, answer["ensemble"], answer["no_context"]:
+        low, high = model["test_interval"]
+        assert 0 <= low < np.mean(model["test_f1"]) < high <= 100
 
 
 def test_the_terminal_shows_progress_and_nothing_of_the_libraries(finished):
