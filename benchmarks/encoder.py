@@ -18,6 +18,7 @@ from hcan.data.turns import Corpus
 from hcan.encoder.finetune import FineTuning
 from hcan.encoder.network import Encoder
 from hcan.encoder.passages import Examples, Passage
+from hcan.environment import multiplies_in_bfloat16
 from hcan.metrics import Metric
 
 CONFIG = EncoderConfig(epochs=1)
@@ -52,6 +53,7 @@ def _stock(texts: list[str], labels: Any, classes: tuple[str, ...], scratch: Pat
         report_to="none",
         disable_tqdm=True,
         use_cpu=True,
+        bf16=multiplies_in_bfloat16(torch.device("cpu")),  # as ours is
     )
     collator = transformers.DataCollatorWithPadding(tokenizer)
     start = time.perf_counter()

@@ -25,6 +25,7 @@ from hcan.files import digest, to_yaml
 from hcan.plugins import import_path, is_allowed, plugin
 
 CONFIG_FORMAT = 1
+LEAST_CONTEXT = 32  # fewer tokens seldom hold two turns
 BACKBONE, BACKBONE_CODE = "model.backbone", "model.backbone_code"
 BACKBONE_TITLES = {"ece": "ECE", "dialoguernn": "DialogueRNN", "dagerc": "DAG-ERC"}
 
@@ -52,6 +53,13 @@ class EncoderConfig(Section):
     max_tokens: int = Field(128, ge=4)
     context: int = Field(0, ge=0)  # tokens of a dialogue that are read together, with speakers; 0 reads each turn alone
     seed: int = Field(0, ge=0)
+
+    @field_validator("context")
+    @classmethod
+    def _counts_tokens(cls, tokens: int) -> int:
+        if 0 < tokens < LEAST_CONTEXT:
+            raise ValueError(f"it counts tokens, not turns. Give 0, or at least {LEAST_CONTEXT}, such as 256")
+        return tokens
 
 
 class ModelConfig(Section):

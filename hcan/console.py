@@ -57,3 +57,7 @@ def table(rows: Iterable[Sequence[Any]], headers: Sequence[str] = ()) -> str:
 
 def spread(scores: list[float]) -> str:
     return f"{mean(scores):.2f}" + (f" ± {stdev(scores):.2f}" if len(scores) > 1 else "")
+
+
+def bracketed(interval: tuple[float, float]) -> str:
+    return "[{:.2f}, {:.2f}]".format(*interval)

@@ -41,13 +41,9 @@ def describe_environment(device: torch.device) -> dict[str, str]:
     }
 
 
-def fine_tuning_precision(device: torch.device) -> str:
-    """Mixed precision, on processors that multiply in bfloat16. Elsewhere it would be emulated, and slower."""
-    return "bfloat16" if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16") else "float32"
-
-
-def fine_tuning_autocast(device: torch.device) -> torch.autocast:
-    return torch.autocast("cpu", enabled=fine_tuning_precision(device) == "bfloat16")
+def multiplies_in_bfloat16(device: torch.device) -> bool:
+    """Other processors would emulate it, and be slower. On GPUs it is unmeasured."""
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 @cache

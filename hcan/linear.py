@@ -1,4 +1,4 @@
-"""Linear layers on the CPU library that suits the processor. The mathematics is the same."""
+"""Linear layers on the CPU library that suits the processor. The mathematics and the precision are the same."""
 
 from functools import cache
 from typing import Any
@@ -22,10 +22,9 @@ def prefers_onednn() -> bool:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     rows = x.shape[:-1].numel()
-    if x.is_cpu and torch.is_autocast_enabled("cpu"):  # every bfloat16 product goes to oneDNN
-        return functional.linear(_pad(x.reshape(rows, -1)), weight, bias)[:rows].view(*x.shape[:-1], -1)
     is_large = rows >= ROW_STEP and rows * weight.numel() >= LEAST_MULTIPLICATIONS
-    if not (is_large and x.is_cpu and x.dtype == torch.float32 and prefers_onednn()):
+    is_float32 = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if not (is_large and x.is_cpu and is_float32 and prefers_onednn()):
         return functional.linear(x, weight, bias)
     output: Tensor = _OneDnnLinear.apply(x.reshape(rows, -1), weight, bias)  # type: ignore[no-untyped-call]
     return output.view(*x.shape[:-1], -1)
@@ -33,7 +32,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def _pad(x: Tensor) -> Tensor:
     missing = -len(x) % ROW_STEP
-    return torch.cat([x, x.new_zeros(missing, x.shape[1])]) if missing else x
+    return torch.cat([x, x.new_zeros(missing, x.shape[1])]) if missing else x.contiguous()
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -19,7 +19,7 @@ from hcan.data.splits import Split, Splits
 from hcan.data.turns import Corpus
 from hcan.encoder.cache import cache_entry, prepare_features
 from hcan.encoder.passages import Examples
-from hcan.environment import choose_device, fine_tuning_autocast
+from hcan.environment import choose_device
 from hcan.request import Request
 from hcan.training import Resident, Training
 from hcan.unit import Unit
@@ -113,9 +113,7 @@ def _features(request: Request, device: torch.device) -> tuple[Features, float]:
         optimizer = torch.optim.AdamW([it for it in encoder.train().parameters() if it.requires_grad], fused=True)
 
         def step() -> None:
-            with fine_tuning_autocast(device):
-                loss = encoder(batches.pop(), "first").mean()
-            loss.backward()
+            (loss := encoder(batches.pop(), "first").mean()).backward()
             optimizer.step()
             loss.item()  # waits for a GPU
 

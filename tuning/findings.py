@@ -81,7 +81,8 @@ def headline_config(study: Study) -> Config | None:
 
 
 def reads_context(study: Study) -> bool:
-    return bool(study.header.encoder and study.header.encoder.context)
+    """By the features' own record, which ready features from `hcan.prepare` have too."""
+    return bool(study.features.origin.get("encoder", {}).get("context"))
 
 
 def baseline_title(study: Study) -> str:

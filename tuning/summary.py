@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from hcan.cli import Answer
-from hcan.console import spread, table
+from hcan.console import bracketed, spread, table
 from tuning.artifacts import write_final
 from tuning.final import Final
 from tuning.findings import Findings, baseline_title, ensemble_scores, held_out, majority_f1, mean_interval, paper_f1
@@ -71,7 +71,7 @@ def _scores(study: Study, runs: list[Record]) -> dict[str, Any]:
 
 def _row(title: str, scores: dict[str, Any]) -> tuple[str, ...]:
     figures = (spread(it if isinstance(it, list) else [it]) for it in (scores["dev_f1"], scores["test_f1"]))
-    return title, *figures, "[{:.2f}, {:.2f}]".format(*interval) if (interval := scores.get("test_interval")) else ""
+    return title, *figures, bracketed(interval) if (interval := scores.get("test_interval")) else ""
 
 
 def _where(report: Path) -> str:

@@ -56,7 +56,7 @@ def encode_here(job: Encoding, encoder_folder: Path) -> Features:
     from hcan.encoder.extract import extract  # takes seconds, which a cache hit does not pay
     from hcan.environment import gpu_memory
 
-    with gpu_memory("Lower encoder.batch_size or encoder.max_tokens."):
+    with gpu_memory(f"Lower encoder.batch_size or encoder.{'context' if job.config.context else 'max_tokens'}."):
         features, encoder = extract(job.corpus, job.config, job.metric, job.device, job.checkpoint)
     encoder.save(encoder_folder)
     return features

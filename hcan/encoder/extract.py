@@ -11,7 +11,7 @@ from hcan.data.turns import Corpus
 from hcan.encoder.finetune import FineTuning
 from hcan.encoder.network import Encoder
 from hcan.encoder.passages import Examples
-from hcan.environment import choose_device, describe_environment, fine_tuning_precision
+from hcan.environment import choose_device, describe_environment
 from hcan.metrics import Metric
 
 
@@ -30,6 +30,6 @@ def extract(
         "environment": describe_environment(device),
     }
     if config.epochs:
-        origin["fine_tuning_precision"] = fine_tuning_precision(device)
+        origin["fine_tuning_precision"] = "bfloat16" if encoder.trains_in_bfloat16 else "float32"
         origin["dev_f1"] = FineTuning(encoder, config, metric, checkpoint).run(training, validation)
     return Features(corpus.turns, encoder.features(passages), origin), encoder.cpu()

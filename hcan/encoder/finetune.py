@@ -17,7 +17,6 @@ from hcan.console import progress, say
 from hcan.encoder.network import Encoder
 from hcan.encoder.passages import Examples
 from hcan.encoder.pooling import head_pooling
-from hcan.environment import fine_tuning_autocast
 from hcan.errors import UserError
 from hcan.files import atomic
 from hcan.metrics import UNLABELLED, Metric
@@ -74,9 +73,8 @@ class FineTuning:
         torch.manual_seed(stream(self.config.seed, f"dropout {step}"))
         rise, fall = (step + 1) / warm_up, (total - step) / max(total - warm_up, 1)
         self.optimizer.param_groups[0]["lr"] = self.config.lr * min(rise, fall)
-        with fine_tuning_autocast(self.head.weight.device):
-            vectors = self.encoder([train.passages[row] for row in rows], self.pooling)
-        logits = self.head(dropout(vectors.float(), HEAD_DROPOUT))
+        vectors = self.encoder([train.passages[row] for row in rows], self.pooling)
+        logits = self.head(dropout(vectors, HEAD_DROPOUT))
         labels = torch.from_numpy(np.concatenate([train.labels[row] for row in rows])).to(logits.device)
         cross_entropy(logits, labels, ignore_index=UNLABELLED).backward()
         if not nn.utils.clip_grad_norm_(self.trained, 1.0).isfinite():

@@ -22,6 +22,7 @@ from hcan.data.turns import Corpus
 from hcan.encoder.attention import IN_LANES, Lanes
 from hcan.encoder.passages import Passage, Tokens, cut_passages, token_count
 from hcan.encoder.pooling import OUR_POOLING, depth_of, feature_pooling, pool
+from hcan.environment import multiplies_in_bfloat16
 from hcan.errors import UserError
 from hcan.linear import ROW_STEP, adopt_linear
 from hcan.model.dropout import adopt_dropout
@@ -83,6 +84,10 @@ class Encoder(nn.Module):
             getattr(self.model, "embeddings", self.model.get_input_embeddings()).requires_grad_(False)
             layers[: int(share * depth)].requires_grad_(False)
 
+    @property
+    def trains_in_bfloat16(self) -> bool:
+        return self.packable and multiplies_in_bfloat16(self.model.device)  # other models may not bear autocast
+
     def tokenize(self, texts: list[str]) -> list[Tokens]:
         return list(map(tuple, self.tokenizer(texts, truncation=True, max_length=self.max_tokens)["input_ids"]))
 
@@ -95,15 +100,15 @@ class Encoder(nn.Module):
 
     def forward(self, passages: Sequence[Passage], pooling: str) -> Tensor:
         """[turns, size]. A turn sees itself and the earlier turns of its passage."""
-        inputs, real = self._as_one_row(passages) if self.packable else self._as_padded_rows(passages)
-        depth = depth_of(pooling)
-        output = self.model(**inputs, output_hidden_states=depth > 1)
+        lengths, depth = [len(turn) for passage in passages for turn in passage], depth_of(pooling)
+        inputs, cells = self._as_one_row(passages) if self.packable else self._as_padded_rows(passages)
+        with torch.autocast("cpu", enabled=self.training and self.trains_in_bfloat16):
+            output = self.model(**inputs, output_hidden_states=depth > 1)
         layers = output.hidden_states[1:][-depth:] if depth > 1 else [output.last_hidden_state]
-        states = torch.stack([it.flatten(0, 1)[real] for it in layers]).mean(0)  # [tokens, size]
-        return pool(states, [len(turn) for passage in passages for turn in passage], pooling)
+        return torch.stack([pool(states, cells, lengths, pooling) for states in layers]).mean(0)
 
-    def _as_one_row(self, passages: Sequence[Passage]) -> tuple[dict[str, Any], slice]:
-        """The model's inputs, and which of their cells are the passages' tokens."""
+    def _as_one_row(self, passages: Sequence[Passage]) -> tuple[dict[str, Any], Tensor]:
+        """The model's inputs, and [tokens, 2]: the row and column of each of the passages' tokens."""
         count = sum(map(token_count, passages))
         filled = [*passages, *[((self.tokenizer.pad_token_id,),)] * (-count % ROW_STEP)]  # or each layer would pad
         first = getattr(self.model.embeddings, "padding_idx", -1) + 1  # RoBERTa counts positions from past it
@@ -111,12 +116,12 @@ class Encoder(nn.Module):
         positions = [first + offset for passage in filled for offset in range(token_count(passage))]
         row = torch.tensor([[ids], [positions], [[0] * len(ids)]], device=self.model.device)
         inputs = dict(zip(("input_ids", "position_ids", "token_type_ids"), row, strict=True))
-        return inputs | {"lanes": Lanes.of(filled, self.model.device)}, slice(count)
+        return inputs | {"lanes": Lanes.of(filled, self.model.device)}, row.new_ones(1, count).nonzero()
 
     def _as_padded_rows(self, passages: Sequence[Passage]) -> tuple[dict[str, Any], Tensor]:
         rows = {"input_ids": [list(turn) for (turn,) in passages]}
         inputs = self.tokenizer.pad(rows, padding_side="right", return_attention_mask=True, return_tensors="pt")
-        return dict(inputs.to(self.model.device)), inputs["attention_mask"].flatten().bool()
+        return dict(inputs.to(self.model.device)), inputs["attention_mask"].nonzero()
 
     @torch.no_grad()
     def encode(self, passages: Sequence[Passage], pooling: str, advance: Advance) -> NDArray[np.float32]:
@@ -141,7 +146,8 @@ class Encoder(nn.Module):
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
-        (folder / OUR_POOLING).write_text(json.dumps({"pooling": self.pooling, "max_tokens": self.max_tokens}))
+        settings = {"pooling": self.pooling, "max_tokens": self.max_tokens, "context": self.context}
+        (folder / OUR_POOLING).write_text(json.dumps(settings))
 
 
 def _passes(longest_first: Sequence[Passage]) -> Iterator[Sequence[Passage]]:

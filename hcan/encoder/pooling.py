@@ -24,12 +24,12 @@ def depth_of(pooling: str) -> int:
     return 4 if pooling.endswith("last four") else 1
 
 
-def pool(states: Tensor, turn_lengths: list[int], pooling: str) -> Tensor:
-    """[tokens, size] to [turns, size]."""
+def pool(states: Tensor, cells: Tensor, turn_lengths: list[int], pooling: str) -> Tensor:
+    """[rows, columns, size] to [turns, size]. `cells` is [tokens, 2]: where the turns' tokens are, in order."""
     lengths = torch.tensor(turn_lengths, device=states.device)
     if pooling.startswith("mean"):
-        return torch.segment_reduce(states, "mean", lengths=lengths)
-    return states[lengths.cumsum(0) - lengths]
+        return torch.segment_reduce(states[cells.unbind(1)], "mean", lengths=lengths)
+    return states[cells[lengths.cumsum(0) - lengths].unbind(1)]
 
 
 def head_pooling(config: EncoderConfig) -> str:
@@ -37,7 +37,7 @@ def head_pooling(config: EncoderConfig) -> str:
 
 
 def feature_pooling(config: EncoderConfig) -> str:
-    pooling = "last four" if config.epochs else _own_pooling(config.model)
+    pooling = "last four" if config.epochs else _own_pooling(config)
     return IN_CONTEXT.get(pooling, pooling) if config.context else pooling
 
 
@@ -55,8 +55,10 @@ def _pooling_settings(name: str) -> dict[str, Any]:
     return dict(json.loads(Path(path).read_bytes())) if isinstance(path, str | Path) else {"pooling": "last four"}
 
 
-def _own_pooling(name: str) -> str:
-    settings = _pooling_settings(name)
+def _own_pooling(config: EncoderConfig) -> str:
+    settings = _pooling_settings(name := config.model)
+    if (context := settings.get("context")) and not config.context:
+        raise UserError(f"{name} was made to read speakers and earlier turns. Add --set encoder.context={context}.")
     if "pooling" in settings:
         return str(settings["pooling"])
     modes = [key.removeprefix("pooling_mode_") for key, on in settings.items() if "pooling_mode_" in key and on]

@@ -23,7 +23,13 @@ class Dropout(nn.Dropout):
         return dropout(input, self.p) if self.training else input
 
 
+class _CheapOnCpu(nn.Dropout):
+    def forward(self, input: Tensor) -> Tensor:
+        return dropout(input, self.p) if self.training and input.is_cpu else super().forward(input)
+
+
 def adopt_dropout(model: nn.Module) -> None:
+    """For a large model. A GPU keeps its fused kernel, whose mask takes a quarter of the memory."""
     for module in model.modules():
         if type(module) is nn.Dropout:
-            module.__class__ = Dropout
+            module.__class__ = _CheapOnCpu

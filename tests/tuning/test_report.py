@@ -1,9 +1,13 @@
 import csv
+import re
 import shutil
+from dataclasses import replace
 from statistics import mean
 
 import pytest
 
+from hcan.console import bracketed
+from hcan.data.features import read_features, write_features
 from tests.helpers import feature_rows, run, run_json, write_feature_file
 from tuning.reporting.files import refresh_report
 
@@ -11,7 +15,8 @@ from tuning.reporting.files import refresh_report
 def test_studies_on_the_same_turns_are_compared_and_replayed_into_mlflow(workspace, ablated):
     shutil.copytree(ablated.path / "runs", workspace.path / "runs")
     rows = [row | {"features": row["features"][3:]} for row in feature_rows()]  # nothing left of the label
-    write_feature_file(workspace.path / "blind.parquet", rows)
+    path = write_feature_file(workspace.path / "blind.parquet", rows)
+    write_features(replace(read_features(path), origin={"encoder": {"context": 256}}), path)
     (workspace.path / "small.yaml").write_text("model.width: 8\ntrain.epochs: 2")
     options = "--dataset blind.parquet --config small.yaml --seeds 3"
     blind = run_json("tuning.retrain", *options.split(), cwd=workspace.path)
@@ -22,7 +27,10 @@ def test_studies_on_the_same_turns_are_compared_and_replayed_into_mlflow(workspa
         row = list(csv.DictReader(file))[1]
     expected = mean(blind["test_f1"]) - mean(ablated.answer["variants"][0]["test_f1"])
     assert (row["model"], float(row["HCAN delta"]), row["HCAN verdict"]) == ("blind", pytest.approx(expected), "worse")
-    assert (tables / "results.md").read_text().splitlines()[2].replace(" ", "") == "||toy|blind|"
+    results = (tables / "results.md").read_text().replace("\\", "")
+    assert results.splitlines()[2].replace(" ", "") == "||toy|blind|"
+    assert f"Encoder alone {bracketed(blind['no_context']['test_interval'])}" in results
+    assert re.findall(r"- (\w+): .*every model has context", results) == ["blind"]
     assert len(workspace.mlflow_runs()[1]) == len(ablated.mlflow_runs()[1])
 
     run("tuning.report", "runs/blind", "--to", "runs/report", cwd=workspace.path)

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from hcan.console import spread
+from hcan.console import bracketed, spread
 from tuning.findings import (
     Comparison,
     Findings,
@@ -11,7 +11,9 @@ from tuning.findings import (
     encoder_note,
     held_out,
     majority_f1,
+    mean_interval,
     paper_f1,
+    reads_context,
     trained_models,
 )
 from tuning.study import Study
@@ -91,8 +93,11 @@ def results_table(titles: dict[Study, str]) -> Table:
             if paper := paper_f1(study):
                 scores["HCAN in the paper (RoBERTa-large)"] = Score([paper])
             seeds = ", ".join(f"{len(runs)} for {name}" for name, runs in models.items())
-            notes = [f"Test {study.header.metric} F1, mean ± SD over seeds: {seeds}.", encoder_note(study)]
-            columns.append(Column(title, scores, notes))
+            notes = [f"Test {study.header.metric} F1, mean ± SD over seeds: {seeds}."]
+            intervals = {name: it for name, runs in models.items() if (it := mean_interval(study, runs))}
+            if listed := ", ".join(f"{name} {bracketed(it)}" for name, it in intervals.items()):
+                notes.append(f"95% intervals, over seeds and the sampling of test dialogues: {listed}.")
+            columns.append(Column(title, scores, [*notes, encoder_note(study)]))
     return Table("Results", columns)
 
 
@@ -111,6 +116,11 @@ def comparison_table(comparison: Comparison, titles: dict[Study, str]) -> Table:
         f"Test {comparison.first.header.metric} F1, mean ± SD of {len(comparison.scores[0].runs)} seeds each. The 95% "
         "interval covers seeds and the sampling of test dialogues, and is corrected for the pairs of studies compared.",
         "Each study has one encoder and one search, whose luck is not in the interval.",
+        *(
+            f"The encoder of {titles[it]} reads speakers and earlier turns."
+            for it in (comparison.first, comparison.second)
+            if reads_context(it)
+        ),
     ]
     scores = dict(zip((first, second), comparison.scores, strict=True))
     models = dict.fromkeys(score.runs[0].result.unit.config.title for score in comparison.scores)

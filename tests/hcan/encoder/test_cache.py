@@ -9,15 +9,14 @@ import numpy as np
 import pytest
 import torch
 
-from hcan import environment
 from hcan.config import Config, EncoderConfig
 from hcan.data.dataset import Dataset
-from hcan.data.turns import Corpus
-from hcan.encoder import finetune
+from hcan.encoder import finetune, network
 from hcan.encoder.cache import cache_entry, prepare_features
 from hcan.encoder.extract import extract
 from hcan.encoder.network import Encoder
 from hcan.errors import UserError
+from hcan.linear import Linear
 from hcan.metrics import Metric
 from tests.helpers import command_line
 
@@ -73,23 +72,41 @@ def test_the_epoch_is_chosen_on_validation(config, tmp_path):
 
 
 @pytest.mark.parametrize("context", [0, 38])
-def test_the_test_split_does_not_reach_the_encoder(config, tmp_path, context):
-    labels, texts, test = list(CORPUS.turns.label), list(CORPUS.texts), CORPUS.turns.rows_of("test")
-    for column in labels, texts:
-        column[test] = random.Random(0).sample(column[test], len(column[test]))
-    recipe = config.encoder.model_copy(update={"context": context, "epochs": 1})
-    weights = [
-        extract(corpus, recipe, METRIC, "cpu", tmp_path / corpus.data_hash)[1].state_dict()
-        for corpus in (CORPUS, Corpus(replace(CORPUS.turns, label=labels), texts))
-    ]
-    torch.testing.assert_close(*weights, atol=0, rtol=0)
+def test_test_labels_reach_no_feature_and_test_text_only_its_own(config, tmp_path, context):
+    test, recipe = CORPUS.turns.rows_of("test"), config.encoder.model_copy(update={"context": context, "epochs": 1})
+
+    def shuffled(column):
+        return [*column[: test.start], *random.Random(0).sample(column[test], len(column[test]))]
+
+    relabelled = replace(CORPUS, turns=replace(CORPUS.turns, label=shuffled(CORPUS.turns.label)))
+    ours, other_labels, other_text = (
+        extract(corpus, recipe, METRIC, "cpu", tmp_path / corpus.data_hash)[0]
+        for corpus in (CORPUS, relabelled, replace(CORPUS, texts=shuffled(CORPUS.texts)))
+    )
+    assert ours.origin == other_labels.origin == other_text.origin  # with the score that chooses the epoch
+    assert np.array_equal(ours.vectors, other_labels.vectors)
+    np.testing.assert_allclose(ours.vectors[: test.start], other_text.vectors[: test.start], atol=5e-3)
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_fine_tuning_in_context_learns_in_either_precision(config, tmp_path, monkeypatch, precision):
-    monkeypatch.setattr(environment, "fine_tuning_precision", lambda _: precision)
-    recipe = config.encoder.model_copy(update={"context": 38})
-    assert max(extract(CORPUS, recipe, METRIC, "cpu", tmp_path / "checkpoint")[0].origin["dev_f1"]) > 40
+@pytest.mark.parametrize(
+    ("kind", "has_bfloat16", "precision"),
+    [("roberta", False, "float32"), ("roberta", True, "bfloat16"), ("deberta", True, "float32")],
+)
+def test_fine_tuning_learns_in_the_precision_that_it_records(
+    config, make_encoder, tmp_path, monkeypatch, kind, has_bfloat16, precision
+):
+    monkeypatch.setattr(network, "multiplies_in_bfloat16", lambda _: has_bfloat16)
+    recipe = config.encoder.model_copy(update={"model": str(make_encoder(kind)), "context": 38 * (kind == "roberta")})
+    seen = set()
+
+    def note(module, _, output):
+        if isinstance(module, Linear):
+            seen.add((module.training, output.dtype))
+
+    with torch.nn.modules.module.register_module_forward_hook(note):
+        origin = extract(CORPUS, recipe, METRIC, "cpu", tmp_path / "checkpoint")[0].origin
+    assert seen == {(True, getattr(torch, precision)), (False, torch.float32)}
+    assert (origin["fine_tuning_precision"], max(origin["dev_f1"]) > 40) == (precision, True)
 
 
 def test_the_cache_key_follows_what_changes_the_features(config, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 import torch
 import transformers
 
-from hcan.config import EncoderConfig
+from hcan.config import EncoderConfig, build_config
 from hcan.data.turns import Corpus, arrange
 from hcan.encoder.network import Encoder
 from hcan.errors import UserError
@@ -35,7 +35,8 @@ def test_utterances_that_share_a_row_get_the_vectors_they_would_get_alone(make_e
 
 
 @pytest.mark.parametrize("training", [False, True])
-def test_passages_give_the_vectors_and_gradients_of_the_stock_model_under_a_mask(make_encoder, training):
+def test_passages_give_the_vectors_and_gradients_of_the_stock_model_under_a_mask(make_encoder, monkeypatch, training):
+    monkeypatch.setattr(Encoder, "trains_in_bfloat16", False)
     folder = make_encoder(layers=4)
     encoder, stock = Encoder(EncoderConfig(model=str(folder))), transformers.AutoModel.from_pretrained(folder)
     for module in encoder.train(training).modules():
@@ -58,7 +59,7 @@ def test_passages_give_the_vectors_and_gradients_of_the_stock_model_under_a_mask
 
 
 def test_in_context_a_turn_depends_on_speakers_and_earlier_turns_and_on_nothing_later(make_encoder):
-    encoder = Encoder(EncoderConfig(model=str(make_encoder()), context=24))
+    encoder = Encoder(EncoderConfig(model=str(make_encoder()), context=32))
 
     def vectors(speakers, texts):
         rows = [("test", "1", number, speaker, None) for number, speaker in enumerate(speakers)]
@@ -70,6 +71,17 @@ def test_in_context_a_turn_depends_on_speakers_and_earlier_turns_and_on_nothing_
         np.testing.assert_allclose(vectors(speakers[:count], texts[:count]), whole[:count], atol=1e-5)
     assert abs(vectors(speakers, ["exam", *texts[1:]])[1] - whole[1]).max() > 1e-2
     assert abs(vectors(speakers[::-1], texts)[0] - whole[0]).max() > 1e-2
+
+
+def test_an_encoder_that_was_made_with_context_does_not_quietly_run_without(make_encoder, tmp_path):
+    Encoder(EncoderConfig(model=str(make_encoder()), context=32)).save(tmp_path)
+    with pytest.raises(UserError, match=r"encoder\.context=32"):
+        Encoder(EncoderConfig(model=str(tmp_path), epochs=0))
+
+
+def test_a_context_that_was_meant_as_turns_is_refused():
+    with pytest.raises(UserError, match="tokens, not turns"):
+        build_config([("--set", {"encoder.context": 5})])
 
 
 def test_context_is_refused_where_later_turns_cannot_be_hidden(make_encoder):
