@@ -60,7 +60,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--no-label": {"action": "append", "metavar": "TEXT", "help": "a label that means none, such as NA; repeatable"},
     "--encoding": {"help": "of text files that are not Unicode, such as cp1251"},
     "--encoder": {"help": "base (the default), paper, quick, or a Hugging Face name or folder"},
-    "--config": {"help": "paper, dialoguernn, dagerc, best (the study's winner) or a file"},
+    "--config": {"help": "paper, tuned (our winner), dialoguernn, dagerc, best (the study's winner) or a file"},
     "--set": {"action": "append", "default": [], "metavar": "KEY=VALUE", "help": "fix one config key; repeatable"},
     "--metric": {"help": "the F1 that decides: weighted (the default), macro or micro-without:CLASS"},
     "--allow": {

@@ -20,6 +20,7 @@ ENCODERS = {
 # The defaults of `Config` are the paper's for MELD and EmoryNLP.
 PAPER = {"iemocap": {"model.lstm_layers": 2, "loss.alpha": 0.1, "train.patience": 20}}
 SMALL = {"model.width": 64, "train.lr": 1e-3}
+TUNED = Path(__file__).parent / "tuned"  # each data set's winner, as tuning.export wrote it
 
 # The settings that each host's authors published, by data set. Any other data set gets those for MELD.
 HOSTS: dict[str, dict[str, dict[str, Any]]] = {
@@ -75,11 +76,22 @@ def encoder_keys(name: str) -> dict[str, Any]:
 
 def read_config_file(path: Path) -> dict[str, Any]:
     if not path.is_file():
-        raise UserError(f"--config {path}: no such file. Give paper, best, {', '.join(HOSTS)} or a YAML or JSON file.")
+        presets = ", ".join(["paper", "tuned", "best", *HOSTS])
+        raise UserError(f"--config {path}: no such file. Give {presets} or a YAML or JSON file.")
     values = flatten(read_yaml(path), str(path))
     check_format(values.pop("format", CONFIG_FORMAT), CONFIG_FORMAT, path)
     named = values.pop("encoder", None)
     return (encoder_keys(str(named)) if named else {}) | values
+
+
+def tuned_file(official: str | None) -> Path:
+    shipped = {path.stem: path for path in sorted(TUNED.glob("*.yaml"))}
+    if official not in shipped:
+        raise UserError(
+            f"--config tuned is the winner of our search on each of {', '.join(shipped)}, and these are other data. "
+            f"Search them, or borrow a winner: --config {shipped['meld']}"
+        )
+    return shipped[official]
 
 
 def allow_named(values: Mapping[str, Any]) -> None:
@@ -104,6 +116,8 @@ def resolve_config(
     values = PAPER.get(official or "", {}) | encoder_keys(default_encoder or "base")
     if source == "paper":
         values |= encoder_keys("paper")
+    elif source == "tuned":
+        values |= read_config_file(tuned_file(official))
     elif source in HOSTS:
         values |= {BACKBONE: source} | ALONE | HOSTS[source]["meld"] | HOSTS[source].get(official or "", {})
     else:

@@ -46,7 +46,7 @@ class Request:
             try:
                 source = str(best_config_file(self.existing_study()))
             except NoWinnerError as error:
-                raise UserError(f"{error} To do without a search, give --config paper or a file.") from None
+                raise UserError(f"{error} To do without a search, give --config paper, tuned or a file.") from None
         config = resolve_config(
             source,
             official=self.dataset.kind,

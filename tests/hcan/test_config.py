@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from hcan.config import Config, EncoderConfig, LossConfig
 from hcan.errors import UserError
-from hcan.presets import ENCODERS, resolve_config
+from hcan.presets import ENCODERS, TUNED, resolve_config
 
 
 def resolve(source=None, official="meld", default_encoder="base", **options):
@@ -36,6 +36,21 @@ def test_the_paper_preset_is_the_papers(dataset, layers, alpha, patience):
         "train.weight_decay": 0,
     }
     assert expected.items() <= resolve("paper", dataset).flat().items()
+
+
+@pytest.mark.parametrize("dataset", ["meld"])
+def test_the_tuned_preset_is_a_whole_exported_config_with_its_encoder(dataset):
+    config = resolve("tuned", dataset)
+    assert (TUNED / f"{dataset}.yaml").read_text().endswith(config.to_yaml())
+    assert config.encoder.context
+    assert resolve("tuned", dataset, encoder="quick").model == config.model
+
+
+@pytest.mark.parametrize("dataset", [None, "demo"])
+def test_data_without_a_tuned_preset_are_told_of_a_config_to_borrow(dataset):
+    with pytest.raises(UserError, match="these are other data") as refusal:
+        resolve("tuned", dataset)
+    assert resolve(str(refusal.value).rpartition("--config ")[2], dataset) == resolve("tuned", "meld")
 
 
 def test_a_configs_encoder_holds_unless_another_is_given_or_none_is_needed():

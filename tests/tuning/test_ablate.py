@@ -81,7 +81,7 @@ def test_retuning_gives_each_variant_the_same_budget_from_an_untuned_start(copie
 
 def test_without_a_winner_it_says_what_to_do(workspace):
     done = run("tuning.ablate", "--dataset", "toy.parquet", cwd=workspace.path, fails=True)
-    assert "give --config paper or a file" in done.stderr
+    assert "give --config paper, tuned or a file" in done.stderr
 
 
 def test_on_the_demo_removing_all_context_is_worse(tmp_path):
