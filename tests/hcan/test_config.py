@@ -38,7 +38,7 @@ def test_the_paper_preset_is_the_papers(dataset, layers, alpha, patience):
     assert expected.items() <= resolve("paper", dataset).flat().items()
 
 
-@pytest.mark.parametrize("dataset", ["meld", "iemocap"])
+@pytest.mark.parametrize("dataset", ["meld", "emorynlp", "iemocap"])
 def test_the_tuned_preset_is_a_whole_exported_config_with_its_encoder(dataset):
     config = resolve("tuned", dataset)
     assert (TUNED / f"{dataset}.yaml").read_text().endswith(config.to_yaml())
