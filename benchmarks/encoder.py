@@ -33,7 +33,7 @@ def _ours(texts: list[str], labels: Any, classes: tuple[str, ...], scratch: Path
     start = time.perf_counter()
     passages, each = read(texts[:TRAINED]), list(labels[:TRAINED, None])
     tuning = FineTuning(encoder, CONFIG, Metric("weighted", classes), scratch / "checkpoint")
-    tuning.run(Examples(passages, each), Examples(passages[:1], each[:1]))  # with one checkpoint
+    tuning.run(Examples(passages, each), Examples(passages[:1], each[:1]))
     middle = time.perf_counter()
     encoder.encode(read(texts), encoder.pooling, int)
     return middle - start, time.perf_counter() - middle
@@ -49,7 +49,7 @@ def _stock(texts: list[str], labels: Any, classes: tuple[str, ...], scratch: Pat
         str(scratch),
         per_device_train_batch_size=CONFIG.batch_size,
         num_train_epochs=1,
-        save_strategy="epoch",
+        save_strategy="no",
         report_to="none",
         disable_tqdm=True,
         use_cpu=True,

@@ -58,10 +58,9 @@ class FineTuning:
                 order = np.random.default_rng(stream(self.config.seed, f"order {epoch}")).permutation(len(train.labels))
                 for start in range(self.steps_done % per_epoch * size, len(order), size):
                     self._step(train, order[start : start + size], total)
-                    ends_epoch = start + size >= len(order)
-                    if ends_epoch:
+                    if start + size >= len(order):
                         self._validate(dev)
-                    if ends_epoch or time.monotonic() > due:
+                    if time.monotonic() > due:
                         due = self._save()
                     advance(1)
         self._set_weights(self.best_weights)
