@@ -93,7 +93,7 @@ def test_a_search_waits_for_a_machine_uses_one_that_joins_and_survives_losing_on
     assert len({record.result.unit.key for record in study.records}) == len(study.records)
     assert {run.info.status for run in Workspace(tmp_path).mlflow_runs(experiment="demo")[1]} == {"FINISHED"}
 
-    assert (tmp_path / "their cache" / "features").exists()  # where the worker kept its checkpoint
+    assert "Encoding on " in search.log  # only a worker says this
     assert study.features.origin["encoder"]["model"] == encoder["encoder.model"]
     assert (study.folder / "model/encoder/model.safetensors").exists()
     for entry in empty_cache.glob("features/*/"):
