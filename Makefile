@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test kill-test cluster-test lint constraints
+.PHONY: install demo test gpu-test kill-test cluster-test lint constraints
 
 install: .venv/installed
 
@@ -16,6 +16,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10
+
+gpu-test: install
+	$(BIN)/pytest -m gpu tests/gpu
 
 kill-test: install
 	$(BIN)/pytest -m slow --numprocesses 2 tests/tuning

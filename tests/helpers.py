@@ -62,9 +62,9 @@ def batch_of(split, chosen=None, device="cpu", dtype=torch.float64):
     return Dialogues(split, torch.device(device), dtype).batch(chosen)
 
 
-def train(config, splits, seed=0, final=True):
+def train(config, splits, seed=0, final=True, device="cpu"):
     unit = Unit(config=config, data_hash="", seed=seed, final=final)
-    training = Training(unit, Resident.of(splits, torch.device("cpu")))
+    training = Training(unit, Resident.of(splits, torch.device(device)))
     while training.step().status == "running":
         pass
     return training

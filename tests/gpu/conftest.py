@@ -1,0 +1,16 @@
+import os
+
+import pytest
+import torch
+
+from hcan.environment import choose_device
+
+VISIBLE = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+
+
+@pytest.fixture(autouse=True)
+def gpu(monkeypatch):
+    """One card, which all other tests are kept from."""
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", VISIBLE)
+    yield choose_device("cuda")
+    torch.cuda.empty_cache()
