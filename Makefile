@@ -1,13 +1,16 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 
 .PHONY: install demo test gpu-test kill-test cluster-test lint constraints
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+$(BIN)/python$(VERSION):
+	@$(PYTHON) --version | grep -qF ' $(VERSION).' || { echo 'Python $(VERSION) is needed: make PYTHON=/path/to/it' >&2; exit 1; }
+	$(PYTHON) -m venv --clear .venv
+
+.venv/installed: $(BIN)/python$(VERSION) pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
@@ -38,6 +41,6 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Pins what .venv holds. Local labels such as +cpu go, so that any build of a version fits.
+# Pins what .venv holds. Local labels such as +cpu go, and CUDA's libraries, so that any build of torch fits.
 constraints:
-	$(BIN)/pip list --format freeze --exclude-editable --exclude pip | sed 's/+.*//' > constraints.txt
+	$(BIN)/pip list --format freeze --exclude-editable --exclude pip | sed -E 's/\+.*//; /^(nvidia-|cuda-|triton=)/d' > constraints.txt

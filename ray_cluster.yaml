@@ -21,7 +21,7 @@ available_node_types:
     # Any change to this block makes a new, empty head. Fetch your studies first.
     node_config:
       InstanceType: m6i.xlarge
-      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-26.04/latest/ami-id
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 200, VolumeType: gp3, Encrypted: true, DeleteOnTermination: false}
@@ -49,6 +49,7 @@ file_mounts:
   ~/.hcan/source/infra: infra
   ~/.hcan/source/pyproject.toml: pyproject.toml
   ~/.hcan/source/constraints.txt: constraints.txt
+  ~/.hcan/source/.python-version: .python-version
   ~/.hcan/source/README.md: README.md
 rsync_exclude: [__pycache__]
 setup_commands:

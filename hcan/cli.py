@@ -91,6 +91,7 @@ CONFIG_OPTIONS = (
 class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, description: str | None, *shared: str) -> None:
         super().__init__(f"python -m {command}", description=description, allow_abbrev=False)
+        self.suggest_on_error = True
         for name in shared:
             self.add_argument(name, **OPTIONS[name])
         self.add_argument("--json", action="store_true", help="print one JSON object; progress goes to standard error")

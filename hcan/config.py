@@ -7,7 +7,7 @@ keeps the behaviour from before it. What the product starts from is in `presets`
 import re
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -39,9 +39,6 @@ class Section(BaseModel):
         if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
             raise ValueError("it is not a switch, so give it a value")
         return value
-
-
-S = TypeVar("S", bound=Section)
 
 
 class EncoderConfig(Section):
@@ -270,7 +267,7 @@ def build_config(layers: list[tuple[str, Mapping[str, Any]]]) -> Config:
     def blame(is_at_fault: Callable[[str], bool]) -> str:
         return next((source for source, values in layers[::-1] if any(map(is_at_fault, values))), layers[-1][0])
 
-    def checked(kind: type[S], content: dict[str, Any], *within: str) -> S:
+    def checked[S: Section](kind: type[S], content: dict[str, Any], *within: str) -> S:
         try:
             return kind.model_validate(content)
         except ValidationError as invalid:

@@ -3,8 +3,10 @@
 set -euo pipefail
 cd ~/.hcan
 
-"${PYTHON:-python3}" -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: export PYTHON in ~/.bashrc")'
-[ -x venv/bin/pip ] || "${PYTHON:-python3}" -m venv venv
+version=$(cat source/.python-version)
+python=${PYTHON:-python$version}
+[[ $("$python" --version) == "Python $version."* ]] || { echo "Python $version is needed: export PYTHON in ~/.bashrc" >&2 && exit 1; }
+[ -x "venv/bin/python$version" ] && [ -x venv/bin/pip ] || "$python" -m venv --clear venv
 venv/bin/pip install --quiet --disable-pip-version-check --constraint source/constraints.txt --editable 'source[cluster]'
 
 line='source ~/.hcan/source/infra/environment.sh'

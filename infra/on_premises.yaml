@@ -20,6 +20,7 @@ file_mounts:
   ~/.hcan/source/infra: infra
   ~/.hcan/source/pyproject.toml: pyproject.toml
   ~/.hcan/source/constraints.txt: constraints.txt
+  ~/.hcan/source/.python-version: .python-version
   ~/.hcan/source/README.md: README.md
 rsync_exclude: [__pycache__]
 setup_commands:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -31,10 +31,9 @@ from tuning.record import STUDY_FORMAT, Header, Record, SearchState, Stage, Stat
 
 LOCK_FILE = ".lock"
 COLUMNS_FILE = "columns.safetensors"
-V = TypeVar("V", bound=Value)
 
 
-def _read(path: Path, kind: type[V]) -> V:
+def _read[V: Value](path: Path, kind: type[V]) -> V:
     try:
         content = json.loads(path.read_bytes())
         if kind is Header:

@@ -101,11 +101,11 @@ def to_vectors(column: pa.ChunkedArray, place: Callable[[int], str]) -> Vectors:
     sizes = pc.list_value_length(column).fill_null(0).to_numpy()
     usual = max(int(np.median(sizes)), 1)
     if (odd := np.flatnonzero(sizes != usual)).size:
-        raise UserError(f"{place(odd[0])}: {sizes[odd[0]]} features, where {usual} are expected.")
+        raise UserError(f"{place(odd.item(0))}: {sizes[odd[0]]} features, where {usual} are expected.")
     vectors: Vectors = pc.list_flatten(column).to_numpy().reshape(len(column), usual)
     if vectors.dtype != np.float16:
         with np.errstate(over="ignore"):
             vectors = vectors.astype(np.float32, copy=False)
     if (broken := np.flatnonzero(~np.isfinite(vectors).all(1))).size:
-        raise UserError(f"{place(broken[0])}: a feature is missing, NaN or infinite.")
+        raise UserError(f"{place(broken.item(0))}: a feature is missing, NaN or infinite.")
     return vectors

@@ -31,7 +31,7 @@ class Lanes:
     def of(cls, passages: Sequence[Passage], device: torch.device) -> "Lanes":
         lengths = np.array([token_count(passage) for passage in passages])
         lanes, starts = map(np.array, pack_lanes(lengths.tolist()))
-        length = lengths.max() + -lengths.max() % LENGTH_STEP
+        length = int(lengths.max() + -lengths.max() % LENGTH_STEP)
         row = np.arange(lengths.sum())
         cells = row + np.repeat(lanes * length + starts - (lengths.cumsum() - lengths), lengths)
         turn_lengths = [len(turn) for passage in passages for turn in passage]

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Callable
 from functools import wraps
-from typing import Concatenate, ParamSpec
+from typing import Concatenate
 
 import numpy as np
 
@@ -14,10 +14,9 @@ from tuning.space import Choice, Space
 
 VERDICT_COLOURS = {"better": BLUE, "worse": ORANGE, "inconclusive": "#333333"}
 SHOWN_F1_RANGE = 8  # below the best trial
-P = ParamSpec("P")
 
 
-def _image(draw: Callable[Concatenate[Figure, P], None]) -> Callable[P, str]:
+def _image[**P](draw: Callable[Concatenate[Figure, P], None]) -> Callable[P, str]:
     @wraps(draw)
     def render(*arguments: P.args, **options: P.kwargs) -> str:
         svg = to_svg(lambda figure: draw(figure, *arguments, **options), (4.4, 2.9))
