@@ -58,7 +58,7 @@ FORMS = {
     "unicode text.txt": csv_of(ROWS, delimiter="\t").encode("utf-16"),
     "title.csv": 'Support chats, "March\nexported; by us\n\n' + CLEAN,
     "sep.csv": "sep=;\n" + csv_of(ROWS, delimiter=";"),
-    "blank rows.csv": csv_of(ROWS, lineterminator="\n\n,,,,,\n"),
+    "blank rows.csv": csv_of(ROWS, lineterminator="\r\n").replace("\r\n", "\n\n,,,,,\n"),
     "joined.csv": csv_of(ROWS[:50]).encode("utf-8-sig")
     + csv_of(ROWS[50:]).replace("speaker", "Speaker").encode("utf-8-sig"),
     "with a topic.json": [record | {"session": "am", "label": "resolved"} for record in NESTED],
