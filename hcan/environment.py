@@ -24,7 +24,6 @@ def choose_device(name: str = "auto") -> torch.device:
     # Ask for kernels that repeat exactly, and for plain float32: cuDNN would otherwise use TF32 in the LSTM alone.
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     torch.use_deterministic_algorithms(True)
-    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]  # a kernel for each tensor
     torch.backends.cudnn.allow_tf32 = False
     return torch.device("cuda")
 
@@ -43,9 +42,7 @@ def describe_environment(device: torch.device) -> dict[str, str]:
 
 
 def multiplies_in_bfloat16(device: torch.device) -> bool:
-    """Other hardware would emulate it, and be slower."""
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    """Other processors would emulate it, and be slower. On GPUs it is unmeasured."""
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
