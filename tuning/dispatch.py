@@ -18,6 +18,7 @@ from tuning.work import Job, Work
 from tuning.worker import Order, Report, not_started
 
 ATTEMPTS = 3  # of a job whose worker dies while its machine lives, and of each worker that dies as it starts
+QUIET_SECONDS = 60  # when no run has ended for this long, an epoch is reported
 
 
 class Capacity(Protocol):
@@ -49,6 +50,7 @@ class Dispatcher:
         self._deaths: defaultdict[str, list[str]] = defaultdict(list)  # for each unit, on which machines
         self._failed_starts: list[str] = []  # their causes, since a worker last reported
         self._speak_up_at = time.monotonic() + PATIENCE_SECONDS
+        self._quiet_since = time.monotonic()
 
     @property
     def is_done(self) -> bool:
@@ -90,8 +92,11 @@ class Dispatcher:
             result = result.stopped("pruned", reason)
         if result.status == "running":
             seat.node_id, seat.latest = node_id, result
+            if time.monotonic() - self._quiet_since > QUIET_SECONDS:
+                say(f"{seat.job.name} is at epoch {len(result.epochs)}; its best validation F1 is {result.dev_f1:.2f}")
+                self._quiet_since = time.monotonic()
             return True
-        self._free = self.busy.pop(trial_id)
+        self._free, self._quiet_since = self.busy.pop(trial_id), time.monotonic()
         if report.out_of_memory and 0 < seat.share.gpus < 1:
             self.capacity.enlarge(seat.share)
             say(f"{seat.job.name} ran out of GPU memory. It starts again, and trials now get {self.capacity.share}.")

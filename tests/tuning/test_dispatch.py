@@ -1,12 +1,13 @@
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hcan.errors import UserError
-from hcan.unit import Unit
+from hcan.unit import Epoch, Unit
 from tests.helpers import tiny_config
 from tuning import dispatch
 from tuning.dispatch import ATTEMPTS, Dispatcher
@@ -82,3 +83,20 @@ def test_workers_that_never_start_end_the_command_with_the_cause():
     with pytest.raises(UserError, match="die as they start: No module named 'hcan'"):
         dispatcher.order_for("next")
     assert len(stage.jobs) == len(JOBS)
+
+
+def test_a_long_run_reports_an_epoch_once_a_minute(monkeypatch, capsys):
+    stage, now, epochs = Stage(1), 0, ()
+    monkeypatch.setattr(dispatch, "time", SimpleNamespace(monotonic=lambda: now))
+    dispatcher = Dispatcher(stage, stage)
+    dispatcher.order_for("start")
+    dispatcher.on_report("start", Report(), "node")
+    started = not_started(dispatcher.order_for("run").unit)
+    for score in 10, 30, 20, 40, 50, 60, 70:
+        now += 25
+        epochs += (Epoch(losses={}, dev_f1=score, train_seconds=25, seconds=25),)
+        dispatcher.on_report("run", Report(started.model_copy(update={"epochs": epochs})), "node")
+    assert capsys.readouterr().err.splitlines() == [
+        "seed 0 is at epoch 3; its best validation F1 is 30.00",
+        "seed 0 is at epoch 6; its best validation F1 is 60.00",
+    ]
