@@ -11,7 +11,7 @@ from benchmarks.overhead import search_only
 from hcan.files import to_yaml
 
 WIDTHS = 64, 1024
-TRIALS = 16
+TRIALS = 48
 
 
 def _shared(features: Path, fixed: dict[str, Any], device: str, folder: Path) -> float:

@@ -102,7 +102,7 @@ class Encoder(nn.Module):
         """[turns, size]. A turn sees itself and the earlier turns of its passage."""
         lengths, depth = [len(turn) for passage in passages for turn in passage], depth_of(pooling)
         inputs, cells = self._as_one_row(passages) if self.packable else self._as_padded_rows(passages)
-        with torch.autocast(self.model.device.type, torch.bfloat16, enabled=self.training and self.trains_in_bfloat16):
+        with torch.autocast("cpu", enabled=self.training and self.trains_in_bfloat16):
             output = self.model(**inputs, output_hidden_states=depth > 1)
         layers = output.hidden_states[1:][-depth:] if depth > 1 else [output.last_hidden_state]
         return torch.stack([pool(states, cells, lengths, pooling) for states in layers]).mean(0)
