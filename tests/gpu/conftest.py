@@ -1,9 +1,8 @@
 import os
 
 import pytest
-import torch
 
-from hcan.environment import choose_device
+from hcan.environment import choose_device, free_gpu_memory
 
 VISIBLE = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
 
@@ -13,4 +12,4 @@ def gpu(monkeypatch):
     """One card, which all other tests are kept from."""
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", VISIBLE)
     yield choose_device("cuda")
-    torch.cuda.empty_cache()
+    free_gpu_memory()

@@ -7,7 +7,7 @@ import torch
 import hcan
 from tests.helpers import run
 from tests.tuning.conftest import Workspace
-from tuning.shares import CONTEXT_BYTES
+from tuning.shares import CONTEXT_BYTES, SMALLEST_GPU_SHARE
 
 pytestmark = pytest.mark.gpu
 
@@ -25,7 +25,8 @@ def test_trials_share_the_card_and_their_model_works_on_a_cpu(tmp_path, feature_
 
 
 def test_a_run_that_overflows_its_share_gets_a_larger_one(tmp_path, feature_file):
-    share = max((CONTEXT_BYTES + 1e9) / torch.cuda.get_device_properties(0).total_memory, 0.01)  # it needs over 1 GB
+    card_bytes = torch.cuda.get_device_properties(0).total_memory
+    share = max((CONTEXT_BYTES + 1e9) / card_bytes, SMALLEST_GPU_SHARE)  # it needs over 1 GB
     options = f"--dataset {feature_file} --config paper --set train.epochs=1 --seeds 1 --concurrency 1".split()
     ended = run("tuning.retrain", *options, "--gpus-per-trial", share, "--json", cwd=tmp_path)
     assert "ran out of GPU memory" in ended.stderr
