@@ -124,7 +124,11 @@ def run(parser: Parser, command: Callable[[argparse.Namespace], Answer]) -> None
     except KeyboardInterrupt:
         parser.exit(128 + stopped_by, "\nStopped. The same command picks up from what was saved.\n")
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # it may hold users' text in any language
-    print(json.dumps(answer.data) if arguments.json else answer.text)
+    try:
+        print(json.dumps(answer.data) if arguments.json else answer.text, flush=True)
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits
+        parser.exit(128 + signal.SIGPIPE)
 
 
 def combine(answers: dict[str, Answer]) -> Answer:

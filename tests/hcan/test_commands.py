@@ -1,8 +1,9 @@
 import json
+import subprocess
 
 import pytest
 
-from tests.helpers import run, run_json
+from tests.helpers import command_line, run, run_json
 
 COMMANDS = ["hcan.prepare", "hcan.train", "tuning.search", "tuning.retrain", "tuning.export", "tuning.status"]
 IMPORT_LOG = {"PYTHONPROFILEIMPORTTIME": "1"}
@@ -18,6 +19,15 @@ def test_help_waits_for_no_library(command, tmp_path):
     assert "--dataset" in done.stdout
     assert "argparse" in imported(done)
     assert not imported(done) & {"torch", "numpy", "pydantic", "ray", "mlflow"}
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_reader_that_leaves_early_ends_a_command_quietly(unbuffered, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
+    line = command_line("tuning.status")
+    with subprocess.Popen(line, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
 def test_train_answers_in_json_and_saves_a_model_without_the_tuning_stack(feature_file, tmp_path):
