@@ -42,7 +42,7 @@ def test_the_paper_preset_is_the_papers(dataset, layers, alpha, patience):
 def test_the_tuned_preset_is_a_whole_exported_config_with_its_encoder(dataset):
     config = resolve("tuned", dataset)
     assert (TUNED / f"{dataset}.yaml").read_text().endswith(config.to_yaml())
-    assert config.encoder.context
+    assert config.encoder.epochs
     assert resolve("tuned", dataset, encoder="quick").model == config.model
 
 
