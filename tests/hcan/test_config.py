@@ -38,11 +38,13 @@ def test_the_paper_preset_is_the_papers(dataset, layers, alpha, patience):
     assert expected.items() <= resolve("paper", dataset).flat().items()
 
 
-@pytest.mark.parametrize("dataset", ["meld", "emorynlp", "iemocap"])
-def test_the_tuned_preset_is_a_whole_exported_config_with_its_encoder(dataset):
+@pytest.mark.parametrize(
+    ("dataset", "size", "context"), [("meld", "base", 256), ("emorynlp", "large", 0), ("iemocap", "base", 256)]
+)
+def test_the_tuned_preset_is_a_whole_exported_config_with_its_encoder(dataset, size, context):
     config = resolve("tuned", dataset)
     assert (TUNED / f"{dataset}.yaml").read_text().endswith(config.to_yaml())
-    assert config.encoder.epochs
+    assert (config.encoder.model, config.encoder.context) == (f"FacebookAI/roberta-{size}", context)
     assert resolve("tuned", dataset, encoder="quick").model == config.model
 
 
