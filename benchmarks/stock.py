@@ -13,7 +13,7 @@ from hcan.data.features import read_features
 from hcan.data.splits import Splits
 from tuning.connection import PRIVATE, connect
 from tuning.space import Choice, Space
-from tuning.tracking import MLFLOW_DEFAULTS
+from tuning.variables import MLFLOW_DEFAULTS
 
 TRIALS = 24
 

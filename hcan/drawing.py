@@ -6,9 +6,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from hcan.files import cache_folder
+from hcan.variables import matplotlib_folder, not_yet_set
 
-os.environ.setdefault("MPLCONFIGDIR", str(cache_folder() / "matplotlib"))  # or it makes folders in the user's home
+os.environ.update(not_yet_set(matplotlib_folder()))
 
 import matplotlib
 from matplotlib.axes import Axes

@@ -14,6 +14,7 @@ import torch
 
 from hcan.errors import UserError
 from hcan.files import code_version
+from hcan.variables import REPEATABLE_CUBLAS, not_yet_set
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -22,7 +23,7 @@ def choose_device(name: str = "auto") -> torch.device:
     if name == "cpu" or not torch.cuda.is_available():
         return torch.device("cpu")
     # Ask for kernels that repeat exactly, and for plain float32: cuDNN would otherwise use TF32 in the LSTM alone.
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    os.environ.update(not_yet_set(REPEATABLE_CUBLAS))
     torch.use_deterministic_algorithms(True)
     torch.backends.cudnn.allow_tf32 = False
     return torch.device("cuda")

@@ -9,6 +9,7 @@ from hcan.data.features import Features
 from hcan.encoder.cache import Encoding, encode_here
 from tuning.connection import PRIVATE, connect, find_address
 from tuning.shares import Resources
+from tuning.variables import set_all_variables
 
 if TYPE_CHECKING:
     from tuning.pool import Pool
@@ -25,6 +26,7 @@ class Cluster:
     @cached_property
     def pool(self) -> "Pool":
         """Refuses resources that no machine can give."""
+        set_all_variables()
         self._exits.enter_context(connect(self.address))
         from tuning.pool import Pool  # after `connect`, which has to import Ray first
 

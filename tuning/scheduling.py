@@ -1,6 +1,5 @@
 """The one way onto Ray Tune. Every stage is a `Work`, and each of its units is a trial."""
 
-import os
 import tempfile
 import warnings
 from pathlib import Path
@@ -19,17 +18,6 @@ from hcan.plugins import imported_sources
 from tuning.dispatch import Capacity, Dispatcher
 from tuning.work import Work
 from tuning.worker import Worker
-
-# The study is the record, so Tune's own logs and snapshots are off. Its Ctrl-C handler would report success.
-TUNE_SETTINGS = {
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
-    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
-    "TUNE_MAX_PENDING_TRIALS_PG": "1000000",  # the dispatcher sets the limit, which follows the cluster's size
-    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
-    "RAY_AIR_NEW_OUTPUT": "0",
-}
 
 
 class _Dispatching:
@@ -109,7 +97,6 @@ def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
 
 
 def run_on_ray(work: Work, sent: list[Any], capacity: Capacity) -> None:
-    os.environ.update(TUNE_SETTINGS)
     dispatcher = Dispatcher(work, capacity)
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         worker = tune.with_parameters(Worker, sent=sent, code=code_version(), backbones=imported_sources())

@@ -14,19 +14,11 @@ from types import TracebackType
 from typing import Self
 
 from hcan.console import say
+from hcan.variables import not_yet_set
 from tuning.study import Study
+from tuning.variables import MLFLOW_DEFAULTS
 
 RETRY_SECONDS = 5
-MLFLOW_DEFAULTS = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_LOGGING_LEVEL": "ERROR",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    # MLflow's own retries stall one call for minutes.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
-}
 
 
 def tracking_uri() -> str:
@@ -37,14 +29,9 @@ def without_credentials(text: str) -> str:
     return re.sub(r"(://)\S*@|(\?)\S+=\S*", lambda found: found[1] or "", text)
 
 
-def _set_defaults() -> None:
-    for name, value in MLFLOW_DEFAULTS.items():
-        os.environ.setdefault(name, value)
-
-
 def create_store() -> None:
     """For a server that starts before any command, and would race the first one to create it."""
-    _set_defaults()
+    os.environ.update(not_yet_set(MLFLOW_DEFAULTS))
     from tuning.mirror import ensure_sqlite_store
 
     ensure_sqlite_store(Path("mlflow.db"))
@@ -52,7 +39,7 @@ def create_store() -> None:
 
 class Tracker:
     def __init__(self, study: Study) -> None:
-        _set_defaults()
+        os.environ.update(not_yet_set(MLFLOW_DEFAULTS))
         # After those settings, and in this thread, because two threads that import at once can deadlock.
         from tuning.mirror import Mirror
 

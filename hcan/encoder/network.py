@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+from hcan.variables import HUGGING_FACE, not_yet_set
+
+os.environ.update(not_yet_set(HUGGING_FACE))
 
 import numpy as np
 import torch

@@ -7,6 +7,18 @@ import sys
 
 from tests.helpers import command_line
 
+NEW_VARIABLES = """
+import os, runpy, sys
+
+def watch(event, arguments):
+    if event == "os.putenv" and arguments[0] not in os.environb and "tuning.pool" in sys.modules:
+        print("new variable", arguments[0], file=sys.stderr)
+
+sys.addaudithook(watch)
+runpy.run_module("tuning.search", run_name="__main__")
+os.environ["THE_TESTS_OWN"] = ""
+"""
+
 
 def test_a_quarter_of_one_gpu_runs_four_trials_at_once(workspace, one_gpu):
     (workspace.path / "space.yaml").write_text(
@@ -29,6 +41,15 @@ def test_a_quarter_of_one_gpu_runs_four_trials_at_once(workspace, one_gpu):
     assert "4 at a time, each with 0.25 of a GPU" in done.stderr
     assert "trials [0, 1, 2, 3] free GPU 0" in done.stderr
     assert not workspace.study.records  # none of the four had ended
+
+
+def test_no_environment_variable_is_added_while_ray_runs(tmp_path, make_encoder, empty_cache):
+    """With --concurrency, Ray starts before the encoder, MLflow and Matplotlib are imported."""
+    options = f"--dataset demo --encoder {make_encoder()} --set encoder.epochs=1 --trials 1 --seeds 1 --concurrency 1"
+    env = {name: os.environ[name] for name in ("PATH", "HCAN_CACHE_DIR", "CUDA_VISIBLE_DEVICES", "RAY_ADDRESS")}
+    command = [sys.executable, "-c", NEW_VARIABLES, *options.split(), "--set", "train.epochs=1"]
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=200)
+    assert re.findall("new variable b'(.*)'", done.stderr) == ["THE_TESTS_OWN"], done.stderr
 
 
 def test_a_gpu_that_is_not_there_is_refused(workspace):
